@@ -1,0 +1,1 @@
+"""The test suite: a running Relay, driven over its sockets."""

@@ -1,0 +1,1 @@
+"""What tests and benchmarks share: stand-in servers, processes and a client. No pytest here."""

@@ -1,0 +1,22 @@
+"""Serves the stand-in on the loopback port named on the command line."""
+
+import sys
+
+import uvloop
+from aiohttp import web
+
+from . import control, messages, tools
+
+app = web.Application(client_max_size=32 * 2**20)
+app.add_routes([*messages.routes, *tools.routes, *control.routes])
+web.run_app(
+    app,
+    host="127.0.0.1",
+    port=int(sys.argv[1]),
+    backlog=4096,
+    access_log=None,
+    print=None,
+    loop=uvloop.new_event_loop(),
+    handler_cancellation=True,  # so that a gate sees its caller hang up
+    shutdown_timeout=0.1,
+)

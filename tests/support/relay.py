@@ -1,0 +1,69 @@
+"""Relay's own commands as child processes.
+
+with StandIn() as stand_in:
+    site = Site(folder, stand_in.settings)
+    keys = site.create_tenant("acme")
+    with site.server("--server", "daphne") as server:
+        Client(server.url, keys["api_key"]).say(script({"text": "Hello"}))
+"""
+
+import json
+import subprocess
+import sys
+
+import httpx
+
+from .processes import ROOT, Process, clean_environment, free_port, listens
+
+MANAGE = [sys.executable, ROOT / "manage.py"]
+
+
+class Site:
+    """One installation: a data directory and the settings that its processes share."""
+
+    def __init__(self, data_dir, settings=None):
+        self.data_dir = data_dir
+        self.settings = {"RELAY_DATA_DIR": data_dir, **(settings or {})}
+
+    def manage(self, *arguments, **settings):
+        """Runs a command to its end, and returns the completed process."""
+        return subprocess.run(
+            [*MANAGE, *map(str, arguments)],
+            env=clean_environment(self.settings | settings),
+            cwd=ROOT,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=120,
+            check=False,
+        )
+
+    def create_tenant(self, slug, *arguments):
+        """What `create_tenant --json` prints: `tenant`, `api_key`, `admin_key`."""
+        result = self.manage("create_tenant", slug, "--json", *arguments)
+        if result.returncode:
+            raise RuntimeError(f"create_tenant failed:\n{result.stderr}")
+        return json.loads(result.stdout)
+
+    def server(self, *arguments, **settings):
+        """A `serve` process, not yet started."""
+        return Server(arguments, self.settings | settings)
+
+    def worker(self, *arguments, **settings):
+        """A `process_runs` process, not yet started."""
+        return Process([*MANAGE, "process_runs", *arguments], self.settings | settings)
+
+
+class Server(Process):
+    def __init__(self, arguments, settings):
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        super().__init__([*MANAGE, "serve", "--port", self.port, *arguments], settings)
+
+    def ready(self):
+        if not listens(self.port):
+            return False
+        try:
+            return httpx.get(f"{self.url}/health", trust_env=False, verify=False).is_success
+        except httpx.TransportError:
+            return False
