@@ -1,0 +1,1 @@
+"""Measurements of Relay from the outside, on loopback: `compare`, `faults` and `scale`."""

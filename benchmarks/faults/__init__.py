@@ -1,0 +1,1 @@
+"""The fault run: many runs with side effects and approvals, while everything under them fails."""
