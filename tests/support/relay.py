@@ -47,7 +47,7 @@ class Site:
 
     def server(self, *arguments, **settings):
         """A `serve` process, not yet started."""
-        return Server(arguments, self.settings | settings)
+        return Server(self, arguments, self.settings | settings)
 
     def worker(self, *arguments, **settings):
         """A `process_runs` process, not yet started."""
@@ -55,7 +55,8 @@ class Site:
 
 
 class Server(Process):
-    def __init__(self, arguments, settings):
+    def __init__(self, site, arguments, settings):
+        self.site = site
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         super().__init__([*MANAGE, "serve", "--port", self.port, *arguments], settings)

@@ -1,6 +1,7 @@
 """One tenant as a test sees it: its callers, its configuration, and what it sent outwards."""
 
 import json
+import secrets
 
 from .client import Client, ok
 from .model_server.prompts import as_blocks, turns
@@ -11,17 +12,18 @@ SKILL = "helper"
 class Tenant:
     """`chat` and `admin` are its two keys. Their messages use the skill `helper` by default.
 
-    The slug is in its system prompts and tool URLs, which picks its traffic out at the stand-in.
+    `marker` is in its system prompts and tool URLs, which picks its traffic out at the stand-in.
     """
 
     def __init__(self, slug, url, api_key, admin_key, stand_in, row=None):
         self.slug, self.url, self.stand_in, self.row = slug, url, stand_in, row
+        self.marker = f"m{secrets.token_hex(6)}"
         self.chat = Client(url, api_key, skills=[SKILL])
         self.admin = Client(url, admin_key, skills=[SKILL])
         self.tool_names = []
 
     def configure(self, **fields):
-        """Sets fields of the tenant's row, as the operator would. Shared servers only."""
+        """Sets fields of the tenant's row, as the operator would."""
         for name, value in fields.items():
             setattr(self.row, name, value)
         self.row.save(update_fields=list(fields))
@@ -32,11 +34,11 @@ class Tenant:
         return ok(response, 200 if response.status_code == 200 else 201)
 
     def skill(self, name=SKILL, prompt="Be helpful.", **fields):
-        system = f"You work for {self.slug}. {prompt}"
+        system = f"You work for {self.marker}. {prompt}"
         return self.save("skills", name=name, systemPrompt=system, **fields)
 
     def tool_url(self, name, **behaviour):
-        return self.stand_in.tool_url(f"{self.slug}/{name}", **behaviour)
+        return self.stand_in.tool_url(f"{self.marker}/{name}", **behaviour)
 
     def tool(self, name, method="GET", url=None, headers=None, behave=None, **fields):
         """Gives `helper` an HTTP tool at the stand-in. `behave` is the query that steers it."""
@@ -59,16 +61,16 @@ class Tenant:
 
     def tool_calls(self, name=""):
         """The requests that reached its tools, or the tools whose name starts so."""
-        return self.stand_in.tool_calls(f"{self.slug}/{name}")
+        return self.stand_in.tool_calls(f"{self.marker}/{name}")
 
     def tool_bodies(self, name=""):
         return [json.loads(call["body"]) for call in self.tool_calls(name)]
 
     def model_requests(self):
-        return [ModelRequest(**found) for found in self.stand_in.requests(self.slug)]
+        return [ModelRequest(**found) for found in self.stand_in.requests(self.marker)]
 
     def last_request(self):
-        return ModelRequest(**self.stand_in.requests(self.slug, last=1)[0])
+        return ModelRequest(**self.stand_in.requests(self.marker, last=1)[0])
 
 
 class ModelRequest:

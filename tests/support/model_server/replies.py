@@ -52,6 +52,8 @@ def content_of(step, body):
 def message_of(step, body, raw):
     content = content_of(step, body)
     usage = {**input_usage(body, raw), "output_tokens": len(json.dumps(content)) // 4}
+    usage |= step.get("usage", {})
+    usage["output_tokens"] = min(usage["output_tokens"], body["max_tokens"])
     return {
         "id": f"msg_{next(serial)}",
         "type": "message",
@@ -60,7 +62,7 @@ def message_of(step, body, raw):
         "content": content,
         "stop_sequence": None,
         "stop_reason": step.get("stop_reason", "tool_use" if step.get("tools") else "end_turn"),
-        "usage": usage | step.get("usage", {}),
+        "usage": usage,
     }
 
 

@@ -1,0 +1,1 @@
+"""Keys, scopes and the walls between tenants and apps."""

@@ -1,0 +1,96 @@
+"""Monthly budgets, reserved before each model call and settled after it, and the usage report."""
+
+from datetime import UTC, datetime
+from decimal import Decimal
+from functools import partial
+
+import pytest
+
+from tests.support.client import ok, refusal
+from tests.support.scripts import script, use
+from tests.support.waiting import at_once
+
+OUTPUT_PRICE = Decimal(10) / 10**6
+LONGEST = {"usage": {"output_tokens": 10**9}}  # the stand-in lowers this to the call's max_tokens
+
+
+@pytest.fixture
+def one_call(new_tenant):
+    """A budget that covers one answer of the greatest length, but not two."""
+    probe = new_tenant()
+    probe.chat.say("Hello")
+    return round(probe.last_request().body["max_tokens"] * OUTPUT_PRICE * Decimal("1.5"), 2)
+
+
+def spent(tenant):
+    return sum(row["cost_usd"] for row in tenant.admin.list("/v1/usage"))
+
+
+@pytest.mark.parametrize("cap", ["budget_usd", "operator_budget_usd", "key"])
+def test_eight_requests_with_budget_left_for_one_do_not_overspend(new_tenant, one_call, cap):
+    tenant = new_tenant(**{} if cap == "key" else {cap: one_call})
+    caller = tenant.key(budget_usd=float(one_call)) if cap == "key" else tenant.chat
+    responses = at_once(*(partial(caller.send, script(LONGEST), f"s{n}") for n in range(8)))
+    refused = [response for response in responses if not response.is_success]
+    assert [refusal(response) for response in refused] == [(429, "quota_exceeded")] * 7
+    assert refused[0].json()["error"]["type"] == "tenant_quota_error"
+    assert len(tenant.model_requests()) == 1
+    assert 0 < spent(tenant) <= one_call
+
+
+def test_calls_wait_for_a_reservation_that_settles_cheaply(new_tenant, one_call):
+    tenant = new_tenant(budget_usd=one_call)
+    replies = at_once(*(partial(tenant.chat.say, "Hello", f"s{n}") for n in range(5)))
+    assert [reply["finish_reason"] for reply in replies] == ["stop"] * 5
+
+
+def test_the_budget_is_checked_before_each_call_of_a_turn(new_tenant, one_call):
+    tenant = new_tenant(budget_usd=one_call)
+    tenant.tool("lookup")
+    run = tenant.chat.wait(tenant.chat.queue(script({**use("lookup"), **LONGEST}, LONGEST)))
+    assert (run["status"], run["error"]["code"]) == ("failed", "quota_exceeded")
+    assert len(tenant.model_requests()) == 1
+
+
+def test_failed_and_cancelled_calls_give_their_reservation_back(new_tenant, one_call, gate):
+    tenant = new_tenant(budget_usd=one_call)
+    assert tenant.chat.send(script({"fail": {"status": 400}}), "failed").status_code == 502
+    run_id = tenant.chat.queue(script({"hold": gate.name, "hold_after": 1}))
+    gate.wait_arrived()
+    ok(tenant.chat.cancel(run_id))
+    assert tenant.chat.say("Hello")["finish_reason"] == "stop"
+
+
+def test_a_stream_with_no_budget_at_all_is_refused_up_front(new_tenant):
+    tenant = new_tenant(budget_usd=0)
+    assert refusal(tenant.chat.send("Hello", stream=True)) == (429, "quota_exceeded")
+    assert tenant.model_requests() == []
+
+
+def test_a_tenants_own_budget_cannot_lift_the_operators(new_tenant):
+    tenant = new_tenant(budget_usd=1000, operator_budget_usd=0)
+    assert refusal(tenant.chat.send("Hello")) == (429, "quota_exceeded")
+
+
+def test_one_keys_budget_does_not_stop_another_key(tenant):
+    assert refusal(tenant.key(budget_usd=0).send("Hello")) == (429, "quota_exceeded")
+    assert tenant.chat.say("Hello")["finish_reason"] == "stop"
+
+
+def test_usage_is_summed_by_day_model_skill_and_app(tenant, outsider):
+    tenant.skill("other")
+    step = {"usage": {"input_tokens": 1000, "output_tokens": 100}}
+    began = datetime.now(UTC).date().isoformat()
+    tenant.chat.say(script(step), "a")
+    tenant.chat.say(script(step), "b")
+    tenant.chat.say(script(step), "c", modelKey="claude-sonnet-4-6")
+    tenant.key(app="mobile").say(script(step), skills=["other"])
+    rows = tenant.admin.list("/v1/usage")
+    assert {row["day"] for row in rows} <= {began, datetime.now(UTC).date().isoformat()}
+    fields = ("model", "skill", "app", "tokens_in", "tokens_out", "cost_usd")
+    assert sorted(tuple(row[field] for field in fields) for row in rows) == [
+        ("claude-sonnet-4-6", "helper", "default", 1000, 100, pytest.approx(0.0045)),
+        ("claude-sonnet-5-6", "helper", "default", 2000, 200, pytest.approx(0.006)),
+        ("claude-sonnet-5-6", "other", "mobile", 1000, 100, pytest.approx(0.003)),
+    ]
+    assert outsider.admin.list("/v1/usage") == []

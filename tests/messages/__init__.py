@@ -1,0 +1,1 @@
+"""The messages endpoint, as JSON and as a stream."""

@@ -1,0 +1,1 @@
+"""Queued runs, their event logs, and ending them early."""

@@ -1,0 +1,1 @@
+"""What a session remembers and tells the model."""

@@ -1,0 +1,1 @@
+"""How tools are offered, called and confined."""
