@@ -25,6 +25,10 @@ MARKERS = [
     "both_servers: runs once on uvicorn and once on Daphne",
     "provider_refuses: the stand-in model is expected to answer 400",
 ]
+SHARED_SETTINGS = {
+    "RELAY_ALLOW_PRIVATE_HOSTS": None,  # granted per tenant, so that a tenant can go without
+    "RELAY_TOOL_MODULES": "tests.support.operator_tools",
+}
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
@@ -145,8 +149,7 @@ def shared_server(new_site):
         @functools.cache
         def start(kind):
             site = stack.enter_context(new_site())
-            # Private hosts are granted per tenant, so that a tenant can go without.
-            return site.server("--server", kind, RELAY_ALLOW_PRIVATE_HOSTS=None).start()
+            return site.server("--server", kind, **SHARED_SETTINGS).start()
 
         yield start
 
@@ -167,7 +170,7 @@ def new_tenant(request, server, stand_in):
     made = []
 
     def make(**fields):
-        made.append(server.site.tenant(server, **{"private_hosts": ["127.0.0.1"], **fields}))
+        made.append(server.site.tenant(server, **{"private_hosts": "127.0.0.1", **fields}))
         return made[-1]
 
     yield make

@@ -21,16 +21,16 @@ MANAGE = [sys.executable, ROOT / "manage.py"]
 class Site:
     """One installation: a data directory and the settings that its processes share."""
 
-    def __init__(self, data_dir, settings=None):
-        self.data_dir = data_dir
+    def __init__(self, data_dir, settings=None, program=MANAGE, cwd=ROOT):
+        self.data_dir, self.program, self.cwd = data_dir, program, cwd
         self.settings = {"RELAY_DATA_DIR": data_dir, **(settings or {})}
 
     def manage(self, *arguments, **settings):
         """Runs a command to its end, and returns the completed process."""
         return subprocess.run(
-            [*MANAGE, *map(str, arguments)],
+            [*self.program, *map(str, arguments)],
             env=clean_environment(self.settings | settings),
-            cwd=ROOT,
+            cwd=self.cwd,
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
@@ -51,7 +51,9 @@ class Site:
 
     def worker(self, *arguments, **settings):
         """A `process_runs` process, not yet started."""
-        return Process([*MANAGE, "process_runs", *arguments], self.settings | settings)
+        return Process(
+            [*self.program, "process_runs", *arguments], self.settings | settings, self.cwd
+        )
 
 
 class Server(Process):
@@ -59,7 +61,8 @@ class Server(Process):
         self.site = site
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
-        super().__init__([*MANAGE, "serve", "--port", self.port, *arguments], settings)
+        command = [*site.program, "serve", "--port", self.port, *arguments]
+        super().__init__(command, settings, site.cwd)
 
     def ready(self):
         if not listens(self.port):

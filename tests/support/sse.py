@@ -74,10 +74,12 @@ class Stream:
         return next(event.id for event in reversed(self.events) if event.id)
 
     def read_frames(self):
-        rest = b""
+        rest = bytearray()
         for chunk in self.response.iter_bytes():
-            *frames, rest = (rest + chunk).split(b"\n\n")
-            yield from frames
+            rest += chunk
+            if b"\n" in chunk:
+                *frames, rest = rest.split(b"\n\n")
+                yield from frames
         if rest:
             raise ValueError(f"The stream ended inside a frame: {rest[:200]!r}")
 

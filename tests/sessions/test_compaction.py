@@ -1,0 +1,75 @@
+"""Long sessions compact: old turns become a summary, recent ones stay, the rows are kept."""
+
+from tests.support.scripts import script, use
+
+SUMMARY = "They talked at length."
+
+
+def is_summary_call(request):
+    return "Be helpful." not in request.system
+
+
+def summarise_as(tenant, step):
+    """Summary calls hold the session's text, but not the skill's prompt."""
+    tenant.stand_in.override(f"{tenant.marker}-turn", step, lacks="Be helpful.")
+
+
+def turn(tenant, number, padding=0):
+    steps = {**use("lookup", n=number), "thinking": "Hmm."}, {"text": f"Answer {number}."}
+    prompt = f"{tenant.marker}-turn {number}. {'lorem ' * (padding // 6)} {script(*steps)}"
+    reply = tenant.chat.say(prompt)
+    assert reply["content"][0]["text"] == f"Answer {number}."
+    return reply
+
+
+def compactions(tenant, replies):
+    runs = [tenant.chat.run(reply["run_id"]) for reply in replies]
+    return [run for run in runs if "compacted" in [step["type"] for step in run["steps"]]]
+
+
+def test_a_session_of_many_turns_is_summarised_between_turns_and_keeps_its_rows(tenant):
+    tenant.tool("lookup")
+    summarise_as(tenant, {"text": SUMMARY})
+    replies = [turn(tenant, number) for number in range(104)]
+    request = tenant.last_request()
+    assert SUMMARY in request.texts("user")[0]
+    assert "-turn 0." not in request
+    assert "Answer 102." in request
+    assert len(request.turns) < 300
+    [compacted] = compactions(tenant, replies[95:])
+    assert [step["type"] for step in compacted["steps"]].count("model_call") == 3
+    stored = str(tenant.chat.messages())
+    assert all(f"Answer {number}." in stored for number in range(104))
+
+
+def test_a_session_of_large_turns_outgrows_the_context_window_and_goes_on(tenant):
+    tenant.tool("lookup")
+    summarise_as(tenant, {"text": SUMMARY})
+    replies = [turn(tenant, number, padding=150_000) for number in range(9)]
+    assert len(compactions(tenant, replies)) >= 2
+    assert SUMMARY in tenant.last_request()
+    summaries = [request for request in tenant.model_requests() if is_summary_call(request)]
+    assert SUMMARY in summaries[-1]
+
+
+def test_a_failed_summary_fails_no_turn_and_loses_no_row(tenant):
+    tenant.tool("lookup")
+    summarise_as(tenant, {"fail": {"status": 400}})
+    for number in range(7):
+        turn(tenant, number, padding=150_000)
+    assert any(is_summary_call(request) for request in tenant.model_requests())
+    assert "Answer 5." in tenant.last_request()
+    assert "Answer 0." in str(tenant.chat.messages())
+
+
+def test_a_call_that_waited_through_a_compaction_still_reports_its_outcome(tenant):
+    tenant.tool("lookup")
+    tenant.tool("pay", "POST")
+    summarise_as(tenant, {"text": SUMMARY})
+    paused = tenant.chat.say(script(use("pay", amount=5)))["run_id"]
+    for number in range(5):
+        turn(tenant, number, padding=150_000)
+    assert SUMMARY in tenant.last_request()
+    tenant.admin.approve(paused)
+    tenant.chat.wait(paused, "done")
+    assert f"{tenant.marker}/pay" in tenant.last_request().texts("user")[-1]

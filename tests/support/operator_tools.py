@@ -1,0 +1,37 @@
+"""Python tools, as an operator would write them, for the shared test servers."""
+
+import asyncio
+from datetime import date
+
+from skills_app.tools.python import Call, ToolError, tool
+
+
+@tool(read_only=True)
+def divide(dividend: float, divisor: float = 2) -> float:
+    """Divides one number by another."""
+    if divisor == 0:
+        raise ToolError("Nothing can be divided by zero.")
+    return dividend / divisor
+
+
+@tool
+async def book_room(call: Call, day: date) -> dict:
+    """Books a room."""
+    return {"weekday": day.strftime("%A"), "day": day, "for": call.tenant.slug}
+
+
+@tool(read_only=True)
+def crash() -> None:
+    """Fails as a bug would."""
+    raise RuntimeError("cannot connect with password hunter2")
+
+
+@tool(read_only=True, timeout_s=0.2)
+async def dawdle() -> None:
+    """Never returns."""
+    await asyncio.Event().wait()
+
+
+@tool(read_only=True, tenants=["head-office"])
+def read_payroll() -> None:
+    """Is for one tenant only."""
