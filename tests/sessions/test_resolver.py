@@ -1,4 +1,4 @@
-"""The context resolver with sources that fail, dawdle or overflow, which no real one does at will."""
+"""The context resolver, with sources that fail, dawdle or overflow on demand."""
 
 import asyncio
 
