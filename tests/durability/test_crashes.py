@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from runs_app.models import Spend
 from tests.support.client import ok
 from tests.support.scripts import script, together, use, words
 from tests.support.sse import names, shown_text
@@ -60,7 +61,8 @@ def crashed(new_site, stand_in):
         server.kill()
         gate.open()
         server.start()
-        yield cases
+        with site.orm():
+            yield cases
 
 
 def finished(tenant, status="done"):
@@ -126,9 +128,10 @@ def test_a_message_that_was_waiting_follows_and_no_finished_step_is_redone(crash
     assert [len(request.turns) for request in tenant.model_requests()] == [1, 3, 3, 5]
 
 
-def test_the_call_that_died_is_charged_for(crashed):
+def test_the_call_that_died_is_charged_for_and_holds_no_money(crashed):
     tenant = crashed.answering
     runs = [tenant.chat.wait(run_id, "done") for run_id in (tenant.run_id, tenant.waiting_id)]
     assert [step["type"] for step in runs[0]["steps"]].count("model_call") == 3
     [row] = tenant.admin.list("/v1/usage")
     assert row["cost_usd"] == pytest.approx(sum(run["usage"]["cost_usd"] for run in runs))
+    assert {spend.reserved for spend in Spend.objects.filter(tenant=tenant.row)} == {0}

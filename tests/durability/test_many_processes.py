@@ -94,7 +94,7 @@ def test_the_limit_on_active_runs_is_shared(servers, gate):
 def test_the_budget_is_shared(servers, tenant):
     longest = {"usage": {"output_tokens": 10**9}}
     cost = tenant.chat.say(script(longest))["usage"]["cost_usd"]
-    caller = tenant.key(budget_usd=round(cost * 1.5, 2))
+    caller = tenant.key(budget_usd=round(cost, 6))
     jobs = (partial(caller.on(s).send, script(longest), f"s{n}") for n, s in enumerate(servers * 2))
     assert sorted(response.status_code for response in at_once(*jobs)) == [200] + [429] * 5
 

@@ -5,7 +5,10 @@ from decimal import Decimal
 from functools import partial
 
 import pytest
+from django.db.models import Value
+from django.db.models.functions import Replace
 
+from runs_app.models import Spend
 from tests.support.client import ok, refusal
 from tests.support.scripts import script, use
 from tests.support.waiting import at_once
@@ -16,10 +19,10 @@ LONGEST = {"usage": {"output_tokens": 10**9}}  # the stand-in lowers this to the
 
 @pytest.fixture
 def one_call(new_tenant):
-    """A budget that covers one answer of the greatest length, but not two."""
+    """A budget that one answer of the greatest length uses up."""
     probe = new_tenant()
     probe.chat.say("Hello")
-    return round(probe.last_request().body["max_tokens"] * OUTPUT_PRICE * Decimal("1.5"), 2)
+    return probe.last_request().body["max_tokens"] * OUTPUT_PRICE
 
 
 def spent(tenant):
@@ -65,6 +68,16 @@ def test_a_stream_with_no_budget_at_all_is_refused_up_front(new_tenant):
     tenant = new_tenant(budget_usd=0)
     assert refusal(tenant.chat.send("Hello", stream=True)) == (429, "quota_exceeded")
     assert tenant.model_requests() == []
+
+
+def test_last_months_spending_does_not_count(new_tenant, one_call):
+    tenant = new_tenant(budget_usd=one_call)
+    tenant.chat.say(script(LONGEST), "a")
+    assert refusal(tenant.chat.send("Hello", "b")) == (429, "quota_exceeded")
+    this_month = Value(f"{datetime.now(UTC):%Y-%m}")
+    long_ago = Replace("account", this_month, Value("2001-01"))
+    Spend.objects.filter(tenant=tenant.row).update(account=long_ago)
+    assert tenant.chat.say("Hello", "c")["finish_reason"] == "stop"
 
 
 def test_a_tenants_own_budget_cannot_lift_the_operators(new_tenant):

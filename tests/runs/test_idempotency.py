@@ -1,7 +1,11 @@
 """`Idempotency-Key`: a repeat joins or replays the same run."""
 
+from datetime import timedelta
 from functools import partial
 
+from django.utils import timezone
+
+from runs_app.models import Run
 from tests.support.client import ok, refusal
 from tests.support.scripts import script, use, words
 from tests.support.sse import shown_text
@@ -78,3 +82,10 @@ def test_a_run_that_failed_after_a_tool_replays_its_failure(tenant):
     for _ in range(2):
         assert refusal(tenant.chat.send(prompt, headers=KEY)) == (502, "provider_failure")
     assert len(tenant.tool_calls()) == 1
+
+
+def test_a_key_is_kept_for_a_day(tenant):
+    first = tenant.chat.say("Hello", headers=KEY)["run_id"]
+    for hours, replayed in (23, True), (25, False):
+        Run.objects.filter(pk=first).update(created_at=timezone.now() - timedelta(hours=hours))
+        assert (tenant.chat.say("Hello", headers=KEY)["run_id"] == first) is replayed
