@@ -1,0 +1,1 @@
+"""Who is talking: tenants, their members, apps and keys, sessions and transcripts."""

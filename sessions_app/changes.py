@@ -1,0 +1,47 @@
+"""Changing a tenant's configuration, with the audit row in the same transaction."""
+
+from typing import Any
+
+import msgspec
+from django.db import models, transaction
+
+from sessions_app.fields import SecretField
+from sessions_app.models import Change, Configuration, Tenant
+
+_UNAUDITED = {"id", "tenant", "created_at", "updated_at", "revision"}
+_HIDDEN = "(secret)"
+
+
+@transaction.atomic
+def save(row: Configuration | Tenant, *, actor: str) -> None:
+    before = type(row)._default_manager.filter(pk=row.pk).first() if row.pk else None
+    row.save()
+    if fields := _differences(before, row):
+        _record(row, Change.Action.UPDATED if before else Change.Action.CREATED, fields, actor)
+
+
+@transaction.atomic
+def delete(row: Configuration, *, actor: str) -> None:
+    _record(row, Change.Action.DELETED, {}, actor)
+    row.delete()
+
+
+def _record(row: Configuration | Tenant, action: str, fields: dict[str, Any], actor: str) -> None:
+    Change.objects.create(
+        tenant_id=row.pk if isinstance(row, Tenant) else row.tenant_id,
+        actor=actor,
+        action=action,
+        kind=str(row._meta.verbose_name),
+        name=str(row),
+        fields=fields,
+    )
+
+
+def _differences(before: models.Model | None, after: models.Model) -> dict[str, Any]:
+    differences = {}
+    for field in after._meta.concrete_fields:
+        old, new = getattr(before, field.attname, None), getattr(after, field.attname)
+        if old != new and field.name not in _UNAUDITED:
+            hidden = isinstance(field, SecretField) or field.name.endswith("digest")
+            differences[field.name] = [_HIDDEN] * 2 if hidden else msgspec.to_builtins([old, new])
+    return differences

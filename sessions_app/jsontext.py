@@ -1,0 +1,59 @@
+"""JSON and text from outside, made fit for both databases and for any client."""
+
+import json
+import math
+import re
+from typing import Any
+
+import msgspec
+
+MAX_DEPTH = 64
+
+Json = dict[str, Any]
+
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+
+# For values that `parse` or our own code made.
+encode = msgspec.json.Encoder().encode
+decode = msgspec.json.Decoder().decode
+
+# For clients: pure ASCII, because many line readers also break at U+2028 and U+0085.
+for_wire = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+
+
+def dumps(value: Any) -> str:
+    return encode(value).decode()
+
+
+def clean_text(text: str) -> str:
+    """The text with U+FFFD in place of each NUL and lone surrogate."""
+    if text.isascii() and "\0" not in text:
+        return text
+    return _UNSTORABLE.sub("\ufffd", text)
+
+
+def clean(value: Any, depth: int = 0) -> Any:
+    """The value with its texts cleaned, and the numbers that JSON lacks spelt out as text."""
+    if isinstance(value, str):
+        return clean_text(value)
+    if isinstance(value, float) and not math.isfinite(value):
+        return json.dumps(value)
+    if not isinstance(value, dict | list):
+        return value
+    if depth >= MAX_DEPTH:
+        raise _too_deep()
+    if isinstance(value, list):
+        return [clean(item, depth + 1) for item in value]
+    return {clean_text(key): clean(item, depth + 1) for key, item in value.items()}
+
+
+def parse(data: str | bytes) -> Any:
+    """The cleaned value of a JSON document. Raises ValueError, which names the fault."""
+    try:
+        return clean(json.loads(data))
+    except RecursionError:
+        raise _too_deep() from None
+
+
+def _too_deep() -> ValueError:
+    return ValueError(f"nested more than {MAX_DEPTH} levels deep")

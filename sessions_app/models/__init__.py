@@ -1,0 +1,21 @@
+"""The rows that say who is talking."""
+
+from sessions_app.models.changes import Change
+from sessions_app.models.installation import Installation
+from sessions_app.models.keys import ApiKey, App, Scope
+from sessions_app.models.sessions import Message, Profile, Session
+from sessions_app.models.tenants import Configuration, Member, Tenant
+
+__all__ = [
+    "ApiKey",
+    "App",
+    "Change",
+    "Configuration",
+    "Installation",
+    "Member",
+    "Message",
+    "Profile",
+    "Scope",
+    "Session",
+    "Tenant",
+]

@@ -1,0 +1,9 @@
+"""The one row that ties a database to the secret key that encrypts its credentials."""
+
+from django.db import models
+
+from sessions_app.fields import SecretField
+
+
+class Installation(models.Model):
+    proof = SecretField(default="relay")

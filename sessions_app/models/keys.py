@@ -1,0 +1,67 @@
+"""Apps, which call a tenant's API, and their keys."""
+
+import hashlib
+import secrets
+
+from django.core.exceptions import ValidationError
+from django.db import models
+
+from sessions_app.fields import JsonField
+from sessions_app.models.tenants import Configuration, budget_field
+
+
+class Scope(models.TextChoices):
+    CHAT = "chat"
+    APPROVE = "approve"
+    MANAGE = "manage"
+
+
+def digest_of(token: str) -> str:
+    return hashlib.sha256(token.encode()).hexdigest()
+
+
+def new_token(prefix: str, owner: str) -> str:
+    return f"{prefix}_{owner}_{secrets.token_hex(24)}"
+
+
+def chat_only() -> list[str]:
+    return [Scope.CHAT.value]
+
+
+def validate_scopes(scopes: object) -> None:
+    if not (isinstance(scopes, list) and scopes and all(each in Scope.values for each in scopes)):
+        raise ValidationError(f"Choose one or more of: {', '.join(Scope.values)}.")
+
+
+class App(Configuration):
+    name = models.SlugField(max_length=64, db_index=False)
+
+    class Meta:
+        constraints = (models.UniqueConstraint(fields=("tenant", "name"), name="one_app_per_name"),)
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class ApiKey(Configuration):
+    """A key is revoked, never deleted: runs and spending still name it."""
+
+    app = models.ForeignKey(App, models.RESTRICT, related_name="keys")
+    name = models.CharField(max_length=100)
+    scopes = JsonField(default=chat_only, validators=[validate_scopes])
+    budget_usd = budget_field("monthly budget (USD)", "Empty: only the tenant's limits apply.")
+    digest = models.CharField(max_length=64, unique=True, editable=False)
+    hint = models.CharField(max_length=4, editable=False, help_text="The key's last characters.")
+    revoked_at = models.DateTimeField(null=True, editable=False)
+
+    class Meta:
+        verbose_name = "API key"
+
+    def __str__(self) -> str:
+        return self.name
+
+    def issue(self, token: str = "") -> str:
+        """Give this key its token, which only the caller ever sees."""
+        token = token or new_token("rlk", self.app.name)
+        self.digest, self.hint = digest_of(token), token[-4:] if len(token) > 20 else ""
+        return token

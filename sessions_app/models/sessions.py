@@ -1,0 +1,79 @@
+"""Sessions, their transcripts, and what a tenant knows about its end users."""
+
+from django.db import models
+from django.utils import timezone
+
+from sessions_app.fields import JsonField
+from sessions_app.models.keys import App
+from sessions_app.models.tenants import Tenant
+
+MAX_NAME_LENGTH = 256
+
+
+class Session(models.Model):
+    id = models.CharField(primary_key=True, max_length=40, editable=False)
+    tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="sessions", db_index=False)
+    app = models.ForeignKey(App, models.RESTRICT, related_name="sessions", db_index=False)
+    # The app's own id for the session. Erasing the session frees it.
+    name = models.TextField(null=True)  # noqa: DJ001
+    user_id = models.CharField(max_length=MAX_NAME_LENGTH, blank=True)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        constraints = (
+            models.UniqueConstraint(fields=("app", "name"), name="one_session_per_name"),
+        )
+        indexes = (models.Index(fields=("tenant", "id"), name="sessions_of_tenant"),)
+
+    def __str__(self) -> str:
+        return self.name or "(erased)"
+
+
+class Message(models.Model):
+    """One line of a transcript. Only the session's running run adds them, and none is changed."""
+
+    class Kind(models.TextChoices):
+        PROMPT = "prompt"
+        ANSWER = "answer"
+        INTERRUPTED = "interrupted"  # as much of an answer as the user saw
+        RESULTS = "results"  # of the tool calls in the answer before
+        NOTE = "note"  # from Relay to the model, such as the outcome of a call that had to wait
+        WITHDRAWN = "withdrawn"  # the prompt before got no answer, and is not sent again
+        SUMMARY = "summary"  # stands in for the messages before `window_start`
+
+    pk = models.CompositePrimaryKey("session_id", "position")
+    session = models.ForeignKey(Session, models.CASCADE, related_name="messages", db_index=False)
+    position = models.PositiveIntegerField()
+    kind = models.CharField(max_length=12, choices=Kind)
+    run_id = models.CharField(max_length=40)
+    content = JsonField(help_text="Content blocks, as the model sent them or is sent them.")
+    context = models.TextField(blank=True, help_text="What the context sources added to a prompt.")
+    size = models.PositiveIntegerField(help_text="Bytes of content and context.")
+    # What the signatures of an answer's thinking blocks are bound to.
+    signed_for = models.CharField(max_length=32, blank=True)
+    # Each message carries the transcript's state forward, so the last one says where things stand:
+    # the first message that the model still sees, and the calls whose results it is still owed.
+    window_start = models.PositiveIntegerField()
+    owed = JsonField(null=True)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    @property
+    def role(self) -> str:
+        return "assistant" if self.kind in ("answer", "interrupted") else "user"
+
+    @property
+    def text(self) -> str:
+        return "".join(block["text"] for block in self.content if block["type"] == "text")
+
+
+class Profile(models.Model):
+    tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="profiles", db_index=False)
+    user_id = models.CharField(max_length=MAX_NAME_LENGTH)
+    data = JsonField()
+    updated_at = models.DateTimeField(auto_now=True)
+
+    class Meta:
+        constraints = (models.UniqueConstraint(fields=("tenant", "user_id"), name="one_profile"),)
+
+    def __str__(self) -> str:
+        return self.user_id

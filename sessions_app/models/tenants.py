@@ -1,0 +1,113 @@
+"""Tenants, their members, and the base of everything that a tenant configures."""
+
+from typing import Any
+
+from django.conf import settings
+from django.core.validators import MinValueValidator
+from django.db import models, transaction
+
+
+def budget_field(verbose_name: str, help_text: str) -> models.DecimalField:
+    return models.DecimalField(
+        verbose_name,
+        max_digits=15,
+        decimal_places=6,
+        null=True,
+        blank=True,
+        validators=[MinValueValidator(0)],
+        help_text=help_text,
+    )
+
+
+class Tenant(models.Model):
+    slug = models.SlugField(unique=True)
+    name = models.CharField(max_length=200, blank=True)
+    is_demo = models.BooleanField(default=False, editable=False)
+    created_at = models.DateTimeField(auto_now_add=True)
+    # Counts changes to the tenant's configuration. Every process keys its caches by it.
+    revision = models.PositiveBigIntegerField(default=0, editable=False)
+
+    budget_usd = budget_field("monthly budget (USD)", "On all models together. Empty: no limit.")
+
+    # The operator's limits. An empty one falls back on the setting of the same name.
+    operator_budget_usd = budget_field(
+        "operator's monthly cap (USD)", "On the operator's models. Empty: the server's default."
+    )
+    rate_limit_per_minute = models.PositiveIntegerField(
+        null=True,
+        blank=True,
+        validators=[MinValueValidator(1)],
+        help_text="New runs per app. Empty: the server's default.",
+    )
+    max_active_runs = models.PositiveIntegerField(
+        null=True,
+        blank=True,
+        validators=[MinValueValidator(1)],
+        help_text="Runs at once; more wait their turn. Empty: the server's default.",
+    )
+    private_hosts = models.TextField(
+        blank=True, help_text="Private hosts or networks that its URLs may reach, with commas."
+    )
+
+    class Meta:
+        ordering = ("slug",)
+
+    def __str__(self) -> str:
+        return self.name or self.slug
+
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        with transaction.atomic():
+            if self.pk:
+                self.revision = models.F("revision")  # a stale copy must not wind it back
+            super().save(*args, **kwargs)
+            revise(self.pk)
+            self.refresh_from_db(fields=["revision"])
+
+    @property
+    def runs_per_minute(self) -> int:
+        return self.rate_limit_per_minute or settings.RELAY_RATE_LIMIT_PER_MINUTE
+
+    @property
+    def runs_at_once(self) -> int:
+        return self.max_active_runs or settings.RELAY_MAX_ACTIVE_RUNS
+
+
+def revise(tenant_id: int) -> None:
+    Tenant.objects.filter(pk=tenant_id).update(revision=models.F("revision") + 1)
+
+
+class Configuration(models.Model):
+    """A row that processes cache. Change it with `save` or `delete`, never with a queryset."""
+
+    tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="%(class)ss")
+    created_at = models.DateTimeField(auto_now_add=True)
+    updated_at = models.DateTimeField(auto_now=True)
+
+    class Meta:
+        abstract = True
+
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        with transaction.atomic():
+            super().save(*args, **kwargs)
+            revise(self.tenant_id)
+
+    def delete(self, *args: Any, **kwargs: Any) -> Any:
+        with transaction.atomic():
+            revise(self.tenant_id)
+            return super().delete(*args, **kwargs)
+
+
+class Member(Configuration):
+    class Role(models.TextChoices):
+        ADMIN = "admin"
+        REVIEWER = "reviewer"
+        AUDITOR = "auditor"
+
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="memberships")
+    role = models.CharField(max_length=10, choices=Role)
+
+    class Meta:
+        constraints = (models.UniqueConstraint(fields=("tenant", "user"), name="one_membership"),)
+
+    def __str__(self) -> str:
+        return str(self.user)
