@@ -1,0 +1,1 @@
+"""What an agent can do and know: skills, tools, connectors and context."""

@@ -1,0 +1,77 @@
+"""A tenant's whole configuration at one revision, held in memory so that a run needs no queries."""
+
+import threading
+
+from cachetools import LRUCache
+
+from sessions_app.errors import RelayError, not_found
+from sessions_app.models import App, Tenant
+from skills_app.models import Skill
+from skills_app.models.tools import ToolSource
+from skills_app.plans import Plan, plan_of
+from skills_app.tools.base import LiveTool
+from skills_app.tools.python import python_tools
+
+MAX_PLANS = 256
+
+
+class Catalog:
+    def __init__(self, tenant: Tenant) -> None:
+        self.tenant = tenant
+        self.skills = {skill.name: skill for skill in tenant.skills.order_by("name")}
+        self.connectors = {each.slug: each for each in tenant.connectors.order_by("slug")}
+        budgets = tenant.apikeys.exclude(budget_usd=None).values_list("id", "budget_usd")
+        self.key_budgets = dict(budgets)
+        self.tools: dict[str, LiveTool] = {tool.spec.name: tool for tool in python_tools(tenant)}
+        # The row behind each tool. Python tools have none.
+        self.sources: dict[str, ToolSource | None] = dict.fromkeys(self.tools)
+        for source in (*self.connectors.values(), *tenant.tools.order_by("name")):
+            for tool in source.live_tools():
+                self.tools[tool.spec.name], self.sources[tool.spec.name] = tool, source
+        self._plans: dict[tuple[str, ...], Plan] = {}
+
+    def skills_for(self, app: App, names: list[str]) -> list[Skill]:
+        """The named skills or, with no names, the defaults that the app may use."""
+        if not names:
+            return [each for each in self.skills.values() if each.is_default and each.allows(app)]
+        for name in names:
+            if name not in self.skills:
+                raise not_found("skill", name)
+            if not self.skills[name].allows(app):
+                raise RelayError("forbidden", f"The app {app} may not use the skill {name}.")
+        return [self.skills[name] for name in dict.fromkeys(names)]
+
+    def plan(self, skills: list[Skill]) -> Plan:
+        key = tuple(skill.name for skill in skills)
+        if not (plan := self._plans.get(key)):
+            if len(self._plans) >= MAX_PLANS:
+                self._plans.clear()
+            specs = [tool.spec for tool in self._tools_of(skills)]
+            plan = self._plans[key] = plan_of(self.tenant.pk, skills, specs)
+        return plan
+
+    def _tools_of(self, skills: list[Skill]) -> list[LiveTool]:
+        names = {name for skill in skills for name in skill.tool_names}
+        slugs = {slug for skill in skills for slug in skill.connector_ids}
+        connectors = {each for slug, each in self.connectors.items() if slug in slugs}
+        return [
+            tool
+            for name, tool in self.tools.items()
+            if name in names or self.sources[name] in connectors
+        ]
+
+
+_catalogs: LRUCache[int, Catalog] = LRUCache(2000)
+_lock = threading.Lock()
+
+
+def catalog_of(tenant_id: int, revision: int) -> Catalog:
+    """The tenant's catalog at this revision or a later one."""
+    with _lock:
+        catalog = _catalogs.get(tenant_id)
+    if catalog is None or catalog.tenant.revision < revision:
+        # The revision is read first, so the rows are never older than it says.
+        catalog = Catalog(Tenant.objects.get(pk=tenant_id))
+        with _lock:
+            _catalogs[tenant_id] = catalog
+    return catalog

@@ -1,0 +1,1 @@
+"""Context sources. Each module here that defines a `Source` adds one."""

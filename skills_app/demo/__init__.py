@@ -1,0 +1,1 @@
+"""The demo tenant: a small ledger, the tools that work on it, and two skills."""

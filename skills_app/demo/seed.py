@@ -1,0 +1,71 @@
+"""Creates the demo tenant, with its ledger and skills."""
+
+from django.core.exceptions import ValidationError
+from django.db import transaction
+
+from sessions_app.models import App, Tenant
+from sessions_app.tenants import DEFAULT_APP
+from skills_app.demo.models import Account, Purchase
+from skills_app.models import Skill, Tier
+
+SLUG = "demo"
+
+# Category, cents, and the days between two such purchases.
+_HABITS = (
+    ("rent", 120_000, 30),
+    ("food", 4_215, 3),
+    ("transport", 1_860, 5),
+    ("utilities", 9_640, 30),
+    ("entertainment", 2_750, 10),
+)
+
+
+@transaction.atomic
+def demo_tenant() -> Tenant:
+    """The demo tenant. If it exists, it is left as its users have made it."""
+    tenant, created = Tenant.objects.get_or_create(
+        slug=SLUG, defaults={"is_demo": True, "name": "Demo"}
+    )
+    if not tenant.is_demo:
+        raise ValidationError(
+            f"A real tenant is named {SLUG}. Use another RELAY_DATA_DIR for the demo."
+        )
+    if created:
+        App.objects.create(tenant=tenant, name=DEFAULT_APP)
+        _open_ledger(tenant)
+        _write_skills(tenant)
+    return tenant
+
+
+def _open_ledger(tenant: Tenant) -> None:
+    checking = Account.objects.create(tenant=tenant, name="checking", cents=423_155)
+    Account.objects.create(tenant=tenant, name="savings", cents=1_250_000)
+    Purchase.objects.bulk_create(
+        Purchase(account=checking, category=category, cents=cents, days_ago=days_ago)
+        for category, cents, every in _HABITS
+        for days_ago in range(1, 365, every)
+    )
+
+
+def _write_skills(tenant: Tenant) -> None:
+    Skill.objects.create(
+        tenant=tenant,
+        name="financial-advisor",
+        description="Answers questions about balances and spending, and moves money.",
+        system_prompt=(
+            "You are a careful personal finance assistant. Look figures up with your tools, "
+            "and answer in a few plain sentences."
+        ),
+        tool_names=["get_balance", "analyze_spending", "transfer_funds"],
+        guardrails=["Never guess a figure.", "Do not recommend particular investments."],
+        is_default=True,
+    )
+    Skill.objects.create(
+        tenant=tenant,
+        name="support-agent",
+        description="Helps the bank's customers with everyday questions.",
+        system_prompt="You are a bank's support agent. Be brief, kind and honest.",
+        tool_names=["get_balance"],
+        guardrails=["Never ask for a password or a card number."],
+        preferred_tier=Tier.FAST,
+    )

@@ -1,0 +1,6 @@
+"""The rows that say what a tenant's agents can do and know."""
+
+from skills_app.models.skills import Skill, SkillVersion, Tier
+from skills_app.models.tools import Connector, Tool
+
+__all__ = ["Connector", "Skill", "SkillVersion", "Tier", "Tool"]

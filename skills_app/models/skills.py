@@ -1,0 +1,114 @@
+"""Skills, and the version that each save of one leaves behind."""
+
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from django.core.validators import MaxValueValidator, MinValueValidator
+from django.db import models, transaction
+
+from sessions_app.fields import JsonField
+from sessions_app.models import App, Configuration
+from skills_app.models.validators import validate_examples, validate_name, validate_texts
+
+DEFAULT_MAX_STEPS = 8
+MAX_GUARDRAIL_CHARACTERS = 8000
+
+
+class Tier(models.TextChoices):
+    FAST = "fast"
+    BALANCED = "balanced"
+    PREMIUM = "premium"
+
+
+def texts_field(**options: Any) -> JsonField:
+    return JsonField(blank=True, validators=[validate_texts], **options)
+
+
+class Restricted(Configuration):
+    """Something that may be kept to some of the tenant's apps."""
+
+    allowed_apps = texts_field(null=True, help_text="App names. Null: every app.")
+
+    class Meta:
+        abstract = True
+
+    def allows(self, app: App) -> bool:
+        return self.allowed_apps is None or app.name in self.allowed_apps
+
+
+class Skill(Restricted):
+    VERSIONED = (
+        "description",
+        "system_prompt",
+        "tool_names",
+        "connector_ids",
+        "preferred_tier",
+        "examples",
+        "guardrails",
+        "max_steps",
+        "collections",
+        "allowed_apps",
+    )
+
+    name = models.CharField(max_length=128, validators=[validate_name])
+    description = models.TextField(blank=True)
+    system_prompt = models.TextField(blank=True)
+    tool_names = texts_field(default=list)
+    connector_ids = texts_field(default=list)
+    preferred_tier = models.CharField(max_length=10, choices=Tier, default=Tier.BALANCED)
+    examples = JsonField(default=list, blank=True, validators=[validate_examples])
+    guardrails = texts_field(default=list)
+    max_steps = models.PositiveSmallIntegerField(
+        default=DEFAULT_MAX_STEPS,
+        validators=[MinValueValidator(1), MaxValueValidator(100)],
+        help_text="Rounds of tool calls in one turn.",
+    )
+    collections = texts_field(default=list)
+    is_default = models.BooleanField(default=False, help_text="Used when a message names no skill.")
+    version = models.PositiveIntegerField(default=0, editable=False)
+
+    class Meta:
+        constraints = (
+            models.UniqueConstraint(fields=("tenant", "name"), name="one_skill_per_name"),
+        )
+
+    def __str__(self) -> str:
+        return self.name
+
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        with transaction.atomic():
+            stored = Skill.objects.select_for_update().filter(pk=self.pk)
+            self.version = (stored.values_list("version", flat=True).first() or 0) + 1
+            super().save(*args, **kwargs)
+            content = {name: getattr(self, name) for name in self.VERSIONED}
+            self.versions.create(number=self.version, content=content)
+
+    def clean(self) -> None:
+        from skills_app.catalog import Catalog
+
+        catalog, problems = Catalog(self.tenant), {}
+        for field, known in (("tool_names", catalog.tools), ("connector_ids", catalog.connectors)):
+            if missing := [name for name in _texts(getattr(self, field)) if name not in known]:
+                problems[field] = f"Not found: {', '.join(missing)}."
+        if sum(map(len, _texts(self.guardrails))) > MAX_GUARDRAIL_CHARACTERS:
+            problems["guardrails"] = f"At most {MAX_GUARDRAIL_CHARACTERS:,} characters in all."
+        if problems:
+            raise ValidationError(problems)
+
+
+def _texts(value: object) -> list[str]:
+    """Django also calls `clean` on values that their field has just refused."""
+    return [each for each in value if isinstance(each, str)] if isinstance(value, list) else []
+
+
+class SkillVersion(models.Model):
+    skill = models.ForeignKey(Skill, models.CASCADE, related_name="versions", db_index=False)
+    number = models.PositiveIntegerField()
+    content = JsonField()
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        constraints = (models.UniqueConstraint(fields=("skill", "number"), name="one_version"),)
+
+    def __str__(self) -> str:
+        return f"{self.skill} v{self.number}"

@@ -1,0 +1,136 @@
+"""A tenant's HTTP tools and connectors."""
+
+from django.core.exceptions import ValidationError
+from django.core.validators import MaxValueValidator, MinValueValidator
+from django.db import models
+
+from sessions_app.fields import JsonField, SecretField
+from sessions_app.jsontext import Json
+from sessions_app.models import Configuration
+from skills_app.models.validators import validate_name
+from skills_app.network.validators import validate_headers, validate_url
+from skills_app.tools.base import DEFAULT_APPROVAL_TTL_S, DEFAULT_TIMEOUT_S, LiveTool, Policy
+from skills_app.tools.connectors.base import ConnectorType, connector_types
+from skills_app.tools.http import HttpTool
+from skills_app.tools.rules import validate_rule
+from skills_app.tools.schemas import validate_schema
+
+
+def no_parameters() -> Json:
+    return {"type": "object", "properties": {}}
+
+
+class ToolSource(Configuration):
+    """A row that gives tools, with the policy for their calls."""
+
+    requires_approval = models.BooleanField(
+        null=True,
+        blank=True,
+        help_text="Yes: always. Otherwise the rule decides; with neither, writes need it.",
+    )
+    approval_rule = models.CharField(
+        max_length=1000,
+        blank=True,
+        validators=[validate_rule],
+        help_text="Approval is needed when this is true, such as: input.amount_usd > 100",
+    )
+    approval_ttl_s = models.PositiveIntegerField(
+        "approval expires after (s)",
+        default=DEFAULT_APPROVAL_TTL_S,
+        validators=[MinValueValidator(1), MaxValueValidator(90 * 24 * 3600)],
+    )
+    # User ids, not a relation: when the last of them leaves, the calls must not open to everyone.
+    reviewers = JsonField(default=list, blank=True)
+    idempotent = models.BooleanField(
+        default=False, help_text="A call may be sent again after a crash, with the same key."
+    )
+    timeout_s = models.FloatField(
+        "timeout (s)",
+        default=DEFAULT_TIMEOUT_S,
+        validators=[MinValueValidator(0.01), MaxValueValidator(600)],
+    )
+
+    class Meta:
+        abstract = True
+
+    @property
+    def policy(self) -> Policy:
+        values = {name: getattr(self, name) for name in Policy.__struct_fields__}
+        return Policy(**values | {"reviewers": tuple(self.reviewers)})
+
+    def live_tools(self) -> list[LiveTool]:
+        raise NotImplementedError
+
+    def check_names_are_free(self, field: str) -> None:
+        from skills_app.catalog import Catalog
+
+        sources = Catalog(self.tenant).sources
+        for tool in self.live_tools():
+            if sources.get(tool.spec.name, self) != self:
+                raise ValidationError({field: f"There is already a tool named {tool.spec.name}."})
+
+
+class Tool(ToolSource):
+    METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
+
+    name = models.CharField(max_length=128, validators=[validate_name])
+    description = models.TextField(
+        blank=True, help_text="The model reads this to decide on a call."
+    )
+    input_schema = JsonField(default=no_parameters, validators=[validate_schema])
+    method = models.CharField(
+        max_length=6, choices=[(each, each) for each in METHODS], default="GET"
+    )
+    url = models.CharField(
+        "URL",
+        max_length=2000,
+        validators=[validate_url],
+        help_text="{name} is filled from the input.",
+    )
+    headers = SecretField(default=dict, blank=True, validators=[validate_headers])
+
+    class Meta:
+        constraints = (
+            models.UniqueConstraint(fields=("tenant", "name"), name="one_tool_per_name"),
+        )
+
+    def __str__(self) -> str:
+        return self.name
+
+    def clean(self) -> None:
+        self.check_names_are_free("name")
+
+    def live_tools(self) -> list[LiveTool]:
+        return [HttpTool(self)]
+
+
+class Connector(ToolSource):
+    slug = models.SlugField("id", max_length=48, db_index=False)
+    name = models.CharField(max_length=200, blank=True)
+    type = models.CharField(max_length=20)
+    config = SecretField(default=dict)
+
+    class Meta:
+        constraints = (
+            models.UniqueConstraint(fields=("tenant", "slug"), name="one_connector_per_id"),
+        )
+
+    def __str__(self) -> str:
+        return self.name or self.slug
+
+    @property
+    def kind(self) -> "type[ConnectorType]":  # type: ignore[valid-type]
+        if self.type not in connector_types():
+            raise ValidationError({"type": f"Choose one of: {', '.join(connector_types())}."})
+        return connector_types()[self.type]
+
+    def clean(self) -> None:
+        kind = self.kind
+        try:
+            kind.parse(self.config)
+        except ValidationError as error:
+            raise ValidationError({"config": error.messages}) from None
+        self.check_names_are_free("slug")
+
+    def live_tools(self) -> list[LiveTool]:
+        return self.kind.parse(self.config).tools(self)

@@ -1,0 +1,68 @@
+"""A plan: what some skills add up to, fixed for as long as a run lasts."""
+
+import functools
+import hashlib
+
+import msgspec
+
+from sessions_app import jsontext
+from skills_app.models import Skill, Tier
+from skills_app.models.skills import DEFAULT_MAX_STEPS
+from skills_app.tools import mapping
+from skills_app.tools.base import ToolSpec
+
+
+class Plan(msgspec.Struct, frozen=True, dict=True):
+    tenant_id: int
+    skills: dict[str, int]  # the version of each
+    system: str
+    tools: list[ToolSpec]
+    guardrails: list[str]
+    collections: list[str]
+    tier: str
+    max_steps: int
+
+    @functools.cached_property
+    def id(self) -> str:
+        return hashlib.sha256(jsontext.encode(self)).hexdigest()[:32]
+
+    @functools.cached_property
+    def offers(self) -> dict[str, mapping.Offer]:
+        return mapping.offers(self.tools)
+
+    @functools.cached_property
+    def offered(self) -> list[jsontext.Json]:
+        """The tools as model APIs take them."""
+        return [
+            {"name": name, "description": offer.spec.description, "input_schema": offer.schema}
+            for name, offer in self.offers.items()
+        ]
+
+    @functools.cached_property
+    def size(self) -> int:
+        """The bytes that it adds to each model call."""
+        return len(jsontext.encode([self.system, self.offered]))
+
+    def spec_of(self, name: str) -> ToolSpec | None:
+        return next((spec for spec in self.tools if spec.name == name), None)
+
+
+def plan_of(tenant_id: int, skills: list[Skill], tools: list[ToolSpec]) -> Plan:
+    return Plan(
+        tenant_id=tenant_id,
+        skills={skill.name: skill.version for skill in skills},
+        system="\n\n".join(filter(None, map(_instructions, skills))),
+        tools=tools,
+        guardrails=list(dict.fromkeys(rule for skill in skills for rule in skill.guardrails)),
+        collections=list(dict.fromkeys(name for skill in skills for name in skill.collections)),
+        tier=skills[0].preferred_tier if skills else Tier.BALANCED.value,
+        max_steps=max((skill.max_steps for skill in skills), default=DEFAULT_MAX_STEPS),
+    )
+
+
+def _instructions(skill: Skill) -> str:
+    examples = [
+        f"<example>\nUser: {example['input']}\nAssistant: {example['output']}\n</example>"
+        for example in skill.examples
+    ]
+    return "\n\n".join([skill.system_prompt, *examples]).strip()

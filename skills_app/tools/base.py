@@ -1,0 +1,82 @@
+"""What every tool is: a spec that a run can keep, and a live side that does the work."""
+
+import functools
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import msgspec
+
+from sessions_app.jsontext import Json
+from sessions_app.models import Tenant
+from skills_app.network.fetch import SAFE_METHODS
+from skills_app.tools import schemas
+
+DEFAULT_TIMEOUT_S = 30
+DEFAULT_APPROVAL_TTL_S = 24 * 3600
+
+
+class Policy(msgspec.Struct, frozen=True):
+    """When a tool's calls need approval, and how they may be run."""
+
+    requires_approval: bool | None = None  # None: whenever the call has side effects
+    approval_rule: str = ""
+    approval_ttl_s: int = DEFAULT_APPROVAL_TTL_S
+    reviewers: tuple[int, ...] = ()  # user ids; empty: all of the tenant's reviewers
+    idempotent: bool = False
+    timeout_s: float = DEFAULT_TIMEOUT_S
+
+
+class ToolSpec(msgspec.Struct, frozen=True, dict=True):
+    name: str
+    description: str
+    input_schema: Json
+    effects: Literal["none", "some", "by_method"]
+    policy: Policy
+
+    def is_read_only(self, input: Json) -> bool:
+        if self.effects == "by_method":
+            return input.get("method") in SAFE_METHODS
+        return self.effects == "none"
+
+    def problem_with(self, input: Json) -> str | None:
+        return schemas.problem(self._validator, input)
+
+    @functools.cached_property
+    def _validator(self) -> Any:
+        return schemas.compile_schema(self.input_schema)
+
+
+@dataclass(frozen=True)
+class Call:
+    """What a tool knows about the call, beside its input."""
+
+    id: str
+    tenant: Tenant
+    user_id: str
+
+
+class ToolError(Exception):
+    """The call failed. The model is shown the message and the details."""
+
+    def __init__(self, message: str, **details: Any) -> None:
+        super().__init__(message)
+        self.output = {"error": message, **details}
+
+
+class OutcomeUnknown(ToolError):
+    """The call failed in a way that leaves open whether it took effect."""
+
+
+class LiveTool(ABC):
+    """A tool as it is configured now."""
+
+    spec: ToolSpec
+    # Where calls go. An approval is void once this has changed.
+    target: str
+    # Taken out of results, should the other side echo them.
+    secrets: tuple[str, ...] = ()
+
+    @abstractmethod
+    async def run(self, input: Json, call: Call) -> Any:
+        """The call's output, as JSON values. Raises ToolError."""

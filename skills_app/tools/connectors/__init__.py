@@ -1,0 +1,1 @@
+"""Connector types. Each module here that defines a `ConnectorType` adds one."""

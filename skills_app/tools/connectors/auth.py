@@ -1,0 +1,50 @@
+"""How a connector signs in to its server."""
+
+import base64
+from typing import Annotated, Any, Literal, Self
+
+import pydantic
+
+from skills_app.network.validators import NO_ENVIRONMENT, validate_headers, validate_no_environment
+from skills_app.tools.connectors.base import Strict, checked_by
+from skills_app.tools.http import secrets_in
+
+SECRET_PATHS = (("auth", "token"), ("auth", "extraHeaders"))
+
+
+class Auth(Strict):
+    type: Literal["bearer", "basic", "header", "none"] = "none"
+    token: Annotated[str, checked_by(validate_no_environment)] = ""
+    headerName: str = "X-API-Key"
+    extraHeaders: dict[str, str] = {}
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _refuse_environment(cls, given: Any) -> Any:
+        if isinstance(given, dict) and "tokenEnv" in given:
+            raise ValueError(f"tokenEnv is not supported. {NO_ENVIRONMENT}")
+        return given
+
+    @pydantic.model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.type != "none" and not (
+            self.token or (self.type == "header" and self.extraHeaders)
+        ):
+            raise ValueError(f"The type {self.type} needs a token.")
+        checked_by(validate_headers).func(self.headers)  # type: ignore[call-arg]
+        return self
+
+    @property
+    def headers(self) -> dict[str, str]:
+        if self.type == "none" or not self.token:
+            return self.extraHeaders
+        if self.type == "header":
+            return self.extraHeaders | {self.headerName: self.token}
+        # A basic token is `user:password`, or that already in Base64.
+        plain = self.type == "basic" and ":" in self.token
+        token = base64.b64encode(self.token.encode()).decode() if plain else self.token
+        return self.extraHeaders | {"Authorization": f"{self.type.title()} {token}"}
+
+    @property
+    def secrets(self) -> tuple[str, ...]:
+        return (*secrets_in(self.headers), self.token, self.token.rpartition(":")[2])

@@ -1,0 +1,105 @@
+"""Tools that are one HTTP request."""
+
+import re
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
+
+from yarl import URL
+
+from sessions_app import jsontext
+from sessions_app.jsontext import Json
+from skills_app.network.fetch import SAFE_METHODS, FetchError, Reply, Request, fetch
+from skills_app.network.policy import grants_of
+from skills_app.tools.base import Call, LiveTool, OutcomeUnknown, ToolError, ToolSpec
+
+if TYPE_CHECKING:
+    from skills_app.models import Tool
+
+PLACEHOLDER = re.compile(r"\{([^{}/]+)\}")
+
+_PLAIN_HEADER = re.compile(r"accept.*|content-.*|user-agent|.*version.*", re.IGNORECASE)
+# A gateway gave up on the server behind it, which may have done the work all the same.
+_GATEWAY_FAILURES = (502, 504)
+
+
+class HttpTool(LiveTool):
+    def __init__(self, row: "Tool") -> None:
+        effects: Any = "none" if row.method in SAFE_METHODS else "some"
+        self.spec = ToolSpec(row.name, row.description, row.input_schema, effects, row.policy)
+        self.target = f"{row.method} {row.url}"
+        self.secrets = secrets_in(row.headers)
+        self._row = row
+
+    async def run(self, input: Json, call: Call) -> Any:
+        row = self._row
+        url = fill(row.url, input)
+        in_url = PLACEHOLDER.findall(row.url)
+        rest = {key: value for key, value in input.items() if key not in in_url}
+        if row.method in SAFE_METHODS:
+            return await send(Request(row.method, with_query(url, rest), row.headers), call)
+        return await send(with_json(Request(row.method, url, row.headers), rest), call)
+
+
+def fill(template: str, values: Json) -> URL:
+    """The URL with each {name} replaced. No value can change the URL's structure."""
+    pieces = PLACEHOLDER.split(template)
+    for at, piece in enumerate(pieces):
+        if at % 2 == 0:
+            pieces[at] = quote(piece, safe="%/:?#[]@!$&'()*+,;=")
+        elif values.get(piece) in (None, "", ".", ".."):
+            raise ToolError(f"The input needs a value for {piece}, other than '.' or '..'.")
+        else:
+            pieces[at] = quote(_as_text(values[piece]), safe="")
+    return URL("".join(pieces), encoded=True).with_host(URL(template).host or "")
+
+
+def with_query(url: URL, values: Json) -> URL:
+    """The URL with these parameters added, but for those that the URL itself has fixed."""
+    pairs = [
+        (key, _as_text(item))
+        for key, value in values.items()
+        if value is not None and key not in url.query
+        for item in (value if isinstance(value, list) else [value])
+    ]
+    return url.extend_query(pairs) if pairs else url
+
+
+def with_json(request: Request, value: Any) -> Request:
+    has_type = any(name.lower() == "content-type" for name in request.headers)
+    headers = (
+        request.headers if has_type else request.headers | {"Content-Type": "application/json"}
+    )
+    return replace(request, headers=headers, body=jsontext.encode(value))
+
+
+async def send(request: Request, call: Call) -> Any:
+    """Make a tool call's request, and return what the server answered."""
+    ours = {"Idempotency-Key": call.id, "X-Relay-User": quote(call.user_id, safe="@:+|/=")}
+    try:
+        reply = await fetch(
+            grants_of(call.tenant), replace(request, headers=request.headers | ours)
+        )
+    except FetchError as error:
+        raise (OutcomeUnknown if error.sent else ToolError)(str(error)) from None
+    if reply.status >= 300:
+        failure = OutcomeUnknown if reply.status in _GATEWAY_FAILURES else ToolError
+        raise failure(f"HTTP {reply.status}", status=reply.status, body=_value_of(reply))
+    return _value_of(reply) if reply.body else {"status": reply.status}
+
+
+def secrets_in(headers: dict[str, str]) -> tuple[str, ...]:
+    """Each header's value, whole and without a scheme such as `Bearer`."""
+    values = [value for name, value in headers.items() if not _PLAIN_HEADER.fullmatch(name)]
+    return tuple({*values, *(value.rpartition(" ")[2] for value in values)})
+
+
+def _value_of(reply: Reply) -> Any:
+    try:
+        return jsontext.parse(reply.text)
+    except ValueError:
+        return jsontext.clean_text(reply.text)
+
+
+def _as_text(value: Any) -> str:
+    return value if isinstance(value, str) else jsontext.dumps(value)

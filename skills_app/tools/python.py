@@ -1,0 +1,83 @@
+"""The operator's own tools: typed Python functions under the `tool` decorator."""
+
+import inspect
+import typing
+from collections.abc import Callable, Collection
+from typing import Any, TypeVar
+
+import pydantic
+from pydantic_core import to_jsonable_python
+
+from sessions_app import jsontext
+from sessions_app.database import Threads
+from sessions_app.jsontext import Json
+from sessions_app.models import Tenant
+from skills_app.tools.base import Call, LiveTool, Policy, ToolError, ToolSpec
+from skills_app.tools.rules import validate_rule
+
+__all__ = ["Call", "ToolError", "tool"]
+
+F = TypeVar("F", bound=Callable[..., Any])
+Audience = Collection[str] | Callable[[Tenant], bool] | None
+
+_registered: list["PythonTool"] = []
+_threads = Threads("tools", 16)
+
+
+def tool(
+    function: F | None = None, *, read_only: bool = False, tenants: Audience = None, **policy: Any
+) -> Any:
+    """Make a function a tool. Its docstring and type hints are what the model reads.
+
+    A parameter of type `Call` is filled by Relay. `tenants` holds slugs, or is a test on a tenant.
+    The other options are the fields of `Policy`, such as `requires_approval` and `timeout_s`.
+    """
+
+    def register(function: F) -> F:
+        _registered.append(PythonTool(function, read_only, tenants, Policy(**policy)))
+        return function
+
+    return register(function) if function else register
+
+
+def python_tools(tenant: Tenant) -> list["PythonTool"]:
+    return [each for each in _registered if each.is_for(tenant)]
+
+
+class PythonTool(LiveTool):
+    def __init__(
+        self, function: Callable[..., Any], read_only: bool, tenants: Audience, policy: Policy
+    ) -> None:
+        if policy.approval_rule:
+            validate_rule(policy.approval_rule)
+        self._function, self._tenants = function, [tenants] if isinstance(tenants, str) else tenants
+        hints = typing.get_type_hints(function, include_extras=True)
+        self._call_parameters = [name for name, hint in hints.items() if hint is Call]
+        fields: dict[str, Any] = {
+            name: (hints[name], ... if each.default is each.empty else each.default)
+            for name, each in inspect.signature(function).parameters.items()
+            if name not in self._call_parameters
+        }
+        name, config = function.__name__, pydantic.ConfigDict(extra="forbid")
+        self._arguments = pydantic.create_model(name, __config__=config, **fields)
+        schema, description = self._arguments.model_json_schema(), inspect.getdoc(function) or ""
+        self.spec = ToolSpec(name, description, schema, "none" if read_only else "some", policy)
+        self.target = f"{function.__module__}.{name}"
+
+    def is_for(self, tenant: Tenant) -> bool:
+        if callable(self._tenants):
+            return self._tenants(tenant)
+        return self._tenants is None or tenant.slug in self._tenants
+
+    async def run(self, input: Json, call: Call) -> Any:
+        try:
+            arguments = dict(self._arguments.model_validate(input))
+        except pydantic.ValidationError as error:
+            problems = [f"{each['loc'][0]}: {each['msg']}" for each in error.errors()]
+            raise ToolError("; ".join(problems)) from None
+        arguments |= dict.fromkeys(self._call_parameters, call)
+        if inspect.iscoroutinefunction(self._function):
+            output = await self._function(**arguments)
+        else:
+            output = await _threads(lambda: self._function(**arguments))
+        return jsontext.clean(to_jsonable_python(output))
