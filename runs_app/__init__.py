@@ -1,0 +1,1 @@
+"""What happened: runs, their events, tool calls, approvals and usage."""

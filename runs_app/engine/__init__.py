@@ -1,0 +1,1 @@
+"""The agent loop, and the worker that gives it runs. It knows no transport."""

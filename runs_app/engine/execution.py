@@ -1,0 +1,179 @@
+"""This process's hold on one running run: its commits, its live text and its cancellation."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from typing import Any, TypeVar
+
+from runs_app.budgets import Hold
+from runs_app.events import RunEvent
+from runs_app.models import Run
+from runs_app.store.journal import Journal, Step
+from runs_app.store.steps import Standing
+from runs_app.store.writer import writer
+from sessions_app.background import spawn
+from sessions_app.bus import bus
+from sessions_app.database import AWAY, in_thread
+from skills_app.catalog import Catalog, catalog_of
+
+T = TypeVar("T")
+
+# How long an event, or text, may wait for a commit that was going to happen anyway.
+EVENT_SECONDS = 0.03
+TEXT_SECONDS = 2
+RETRY_SECONDS = 0.25
+
+
+class Cancelled(Exception):
+    """The run was asked to stop."""
+
+
+class Execution(Journal):
+    """A commit may happen at any `await`, so a driver keeps its journal consistent at each."""
+
+    catalog: Catalog
+
+    def __init__(self, run: Run) -> None:
+        super().__init__(run)
+        self.stored_stamp = run.stamp
+        self.before_checkpoint: Callable[[], None] | None = None
+        self._committing = asyncio.Lock()
+        self._failure: Exception | None = None
+        self._timer: asyncio.TimerHandle | None = None
+        self._scopes: set[asyncio.Timeout] = set()
+        self.begin_text()
+
+    # Commits
+
+    def emit(self, event: RunEvent) -> None:
+        self._checkpoint_text()
+        super().emit(event)
+        self.commit_within(EVENT_SECONDS)
+
+    async def commit(self, hold: Hold | None = None) -> Standing:
+        """Store what has happened, then tell it. After one failure, every commit fails."""
+        async with self._committing:
+            if self._failure:
+                raise self._failure
+            self._checkpoint_text()
+            self._stop_timer()
+            step = self.take_step(hold)
+            try:
+                standing = await self._write(step)
+            except Exception as error:
+                self._failure = error
+                self.cancel()
+                raise
+            self.stored_stamp = standing.stamp
+            if hold:
+                self.run.reserved = standing.reserved
+            if step.entries:
+                bus.publish(self.run.id, step.entries)
+        if standing.cancel_requested:
+            self.cancel()
+        if standing.revision > self.catalog.tenant.revision and step.run["status"] == "running":
+            self.catalog = await self.read(catalog_of, self.run.tenant_id, standing.revision)
+        return standing
+
+    def commit_within(self, seconds: float) -> None:
+        if self._timer is None or seconds == 0:
+            self._stop_timer()
+            self._timer = asyncio.get_running_loop().call_later(seconds, self._commit_unasked)
+
+    async def read(self, query: Callable[..., T], *args: Any) -> T:
+        """Read from the database, waiting out an outage."""
+        while True:
+            with suppress(*AWAY):
+                return await in_thread(query, *args)
+            await asyncio.sleep(RETRY_SECONDS)
+
+    def release(self) -> None:
+        self._stop_timer()
+        self._failure = self._failure or Cancelled()
+
+    async def _write(self, step: Step) -> Standing:
+        while True:
+            with suppress(*AWAY):
+                return await writer.write(step)
+            await asyncio.sleep(RETRY_SECONDS)
+
+    def _commit_unasked(self) -> None:
+        async def commit() -> None:
+            with suppress(Exception):  # the driver's next commit raises it again
+                if self.run.status == "running":
+                    await self.commit()
+
+        spawn(commit())
+
+    def _stop_timer(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
+
+    # Text
+
+    def begin_text(self) -> None:
+        """Start the text that follows the last event, which must have been committed."""
+        self._attempt = self.run.seq
+        self._pieces: list[str] = []
+        self._stored_pieces = self._stored_length = self.text_length = 0
+
+    @property
+    def text(self) -> str:
+        return "".join(self._pieces)
+
+    def say(self, delta: str) -> None:
+        """Send text to readers at once. It is stored later, many pieces to a row."""
+        piece = {
+            "type": "text_delta",
+            "delta": delta,
+            "attempt": self._attempt,
+            "offset": self.text_length,
+        }
+        self._pieces.append(delta)
+        self.text_length += len(delta)
+        bus.publish(self.run.id, [(0, piece)])
+        if self._timer is None:
+            self.commit_within(TEXT_SECONDS)
+
+    def store_text_now(self) -> None:
+        if self._stored_length < self.text_length:
+            self.commit_within(0)
+
+    def _checkpoint_text(self) -> None:
+        if self._stored_length < self.text_length:
+            delta, offset = "".join(self._pieces[self._stored_pieces :]), self._stored_length
+            self._stored_pieces, self._stored_length = len(self._pieces), self.text_length
+            super().emit(
+                {"type": "text_delta", "delta": delta, "attempt": self._attempt, "offset": offset}
+            )
+            if self.before_checkpoint:
+                self.before_checkpoint()
+
+    # Cancellation
+
+    def cancel(self) -> None:
+        self.run.cancel_requested = True
+        while self._scopes:
+            self._scopes.pop().reschedule(0)
+
+    def stop_if_cancelled(self) -> None:
+        if self.run.cancel_requested:
+            raise Cancelled
+
+    @asynccontextmanager
+    async def interruptible(self) -> AsyncIterator[None]:
+        """Work that a cancellation may cut off. Never commit inside it."""
+        self.stop_if_cancelled()
+        scope = asyncio.timeout(None)
+        try:
+            async with scope:
+                self._scopes.add(scope)
+                try:
+                    yield
+                finally:
+                    self._scopes.discard(scope)
+        except TimeoutError:
+            if scope.expired():
+                raise Cancelled from None
+            raise

@@ -1,0 +1,88 @@
+"""The approval gate's rules. Each applies to the tool as planned and as it is now."""
+
+import hashlib
+from dataclasses import dataclass
+
+from runs_app.models import ToolCall
+from sessions_app.jsontext import Json
+from skills_app.context.profile import profile_of
+from skills_app.tools import rules
+from skills_app.tools.base import LiveTool, ToolSpec
+
+
+@dataclass(frozen=True)
+class Gate:
+    planned: ToolSpec
+    tool: LiveTool
+
+    @property
+    def specs(self) -> tuple[ToolSpec, ...]:
+        now = self.tool.spec
+        return (now,) if now is self.planned else (now, self.planned)
+
+    @property
+    def target(self) -> str:
+        return hashlib.sha256(self.tool.target.encode()).hexdigest()
+
+    @property
+    def has_rule(self) -> bool:
+        return any(spec.policy.approval_rule for spec in self.specs)
+
+    @property
+    def is_idempotent(self) -> bool:
+        return all(spec.policy.idempotent for spec in self.specs)
+
+    @property
+    def approval_ttl_s(self) -> int:
+        return min(spec.policy.approval_ttl_s for spec in self.specs)
+
+    @property
+    def reviewers(self) -> tuple[int, ...]:
+        return self.tool.spec.policy.reviewers or self.planned.policy.reviewers
+
+    def is_read_only(self, input: Json) -> bool:
+        return all(spec.is_read_only(input) for spec in self.specs)
+
+    def problem_with(self, input: object) -> str | None:
+        if not isinstance(input, dict):
+            return "input: it must be an object"
+        return next(filter(None, (spec.problem_with(input) for spec in self.specs)), None)
+
+    def why_approval(self, input: Json, user: Json) -> str | None:
+        """The reason to show a reviewer, or None if the call may run unasked."""
+        return next(filter(None, (_why_approval(spec, input, user) for spec in self.specs)), None)
+
+
+def _why_approval(spec: ToolSpec, input: Json, user: Json) -> str | None:
+    policy = spec.policy
+    if policy.requires_approval:
+        return "This tool always needs approval."
+    if policy.approval_rule:
+        verdict = rules.evaluate(policy.approval_rule, input, user)
+        if verdict is None:
+            return f"The tool's rule could not be evaluated: {policy.approval_rule}"
+        return f"The call meets the tool's rule: {policy.approval_rule}" if verdict else None
+    if policy.requires_approval is None and not spec.is_read_only(input):
+        return "This call can change data."
+    return None
+
+
+def user_of(tenant_id: int, user_id: str) -> Json:
+    """What a rule sees as `user`. With no user, a rule that asks about one fails closed."""
+    return profile_of(tenant_id, user_id) | {"id": user_id} if user_id else {}
+
+
+def calls_in_doubt(session_id: str) -> list[ToolCall]:
+    """The session's calls that are waiting for approval, or whose outcome is unknown."""
+    calls = ToolCall.objects.filter(session_id=session_id, state__in=("waiting", "unknown"))
+    return list(calls.select_related("approval"))
+
+
+def is_same(call: ToolCall, earlier: ToolCall) -> bool:
+    approval = (
+        earlier.approval
+        if ToolCall.approval.is_cached(earlier) and hasattr(earlier, "approval")
+        else None
+    )
+    asked = [earlier.input, approval.input] if approval else [earlier.input]
+    return call.name == earlier.name and call.input in asked

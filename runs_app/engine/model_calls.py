@@ -1,0 +1,103 @@
+"""One call to a model: reserved against budgets, streamed, retried and settled."""
+
+import asyncio
+import random
+import time
+from dataclasses import dataclass, replace
+
+from runs_app.budgets import hold_for, quota_exceeded
+from runs_app.engine.execution import Execution
+from runs_app.providers.base import Answer, Model, ProviderError, Request
+from runs_app.store.journal import OpenCall
+
+ATTEMPTS = 4
+FIRST_BACKOFF_SECONDS = 0.3
+MAX_BACKOFF_SECONDS = 10
+
+
+@dataclass
+class ModelCall:
+    execution: Execution
+    model: Model
+    request: Request
+    size: int  # of the request, in bytes
+    aloud: bool = True
+
+    async def ask(self, attempts: int = ATTEMPTS) -> Answer:
+        """Raises the last ProviderError, or RelayError if a budget is used up."""
+        for attempt in range(attempts - 1):
+            try:
+                return await self._attempt()
+            except ProviderError as error:
+                if not error.passing:
+                    raise
+                backoff = FIRST_BACKOFF_SECONDS * 2**attempt * random.uniform(0.7, 1.3)
+                await self._sleep(min(max(backoff, error.retry_after), MAX_BACKOFF_SECONDS))
+        return await self._attempt()
+
+    async def _attempt(self) -> Answer:
+        execution, answer, outcome = self.execution, Answer(), "interrupted"
+        request = replace(self.request, max_tokens=await self._reserve())
+        execution.begin_text()
+        execution.before_checkpoint = lambda: self._note_usage(answer)
+        started = time.monotonic()
+        try:
+            async with execution.interruptible():
+                await self.model.provider.stream(
+                    request, answer, execution.say if self.aloud else _drop
+                )
+            outcome = answer.stop or outcome
+        except ProviderError:
+            outcome = "failed"
+            raise
+        finally:
+            execution.before_checkpoint = None
+            self._note_usage(answer)
+            execution.settle(outcome, round((time.monotonic() - started) * 1000))
+            if outcome == "failed" and execution.text_length:
+                execution.emit({"type": "text_reset"})
+            if outcome != "interrupted":
+                execution.begin_text()
+        return answer
+
+    async def _reserve(self) -> int:
+        """Commit, holding money for the call. Returns how many tokens it may write."""
+        execution, run, wait = self.execution, self.execution.run, 0.02
+        while True:
+            execution.stop_if_cancelled()
+            hold = hold_for(execution.catalog, run.key_id, self.model, self.size)
+            # Should the process die before the model says otherwise, the prompt is charged.
+            guess = self._counts(Answer(tokens_in=self.size // 4))
+            run.open_call = OpenCall(
+                model=self.model.name, accounts=list(hold.limits), counts=guess
+            )
+            standing = await execution.commit(hold)
+            if standing.reserved is not None:
+                return min(hold.tokens_within(standing.reserved), self.request.max_tokens)
+            if standing.exhausted:
+                raise quota_exceeded(standing.exhausted)
+            await self._sleep(wait := min(wait * 2, 1))
+
+    def _note_usage(self, answer: Answer) -> None:
+        if answer.stop is None:  # providers count the output only at the end
+            answer = replace(
+                answer, tokens_out=max(answer.tokens_out, self.execution.text_length // 4)
+            )
+        self.execution.run.open_call["counts"] = self._counts(answer)
+
+    def _counts(self, answer: Answer) -> dict[str, int]:
+        return {
+            "tokens_in": answer.tokens_in,
+            "tokens_out": answer.tokens_out,
+            "cache_read_tokens": answer.cache_read_tokens,
+            "cache_write_tokens": answer.cache_write_tokens,
+            "cost": self.model.cost_of(answer),
+        }
+
+    async def _sleep(self, seconds: float) -> None:
+        async with self.execution.interruptible():
+            await asyncio.sleep(seconds)
+
+
+def _drop(_: str) -> None:
+    pass

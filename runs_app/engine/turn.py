@@ -1,0 +1,150 @@
+"""The agent loop: from a prompt, through rounds of tool calls, to an answer or a pause."""
+
+import hashlib
+
+from runs_app.engine import compaction
+from runs_app.engine.execution import Cancelled, Execution
+from runs_app.engine.model_calls import ModelCall
+from runs_app.engine.tool_calls import ToolCalls, load_calls
+from runs_app.engine.transcript import Kind, Transcript, load_window, text_block
+from runs_app.models import Run, StoredPlan, ToolCall
+from runs_app.providers.base import Answer, Model, PromptTooLong, ProviderError, Request
+from runs_app.providers.choice import choose_model
+from sessions_app.errors import RelayError
+from sessions_app.models import Message
+from skills_app.context.base import Question
+from skills_app.context.resolver import resolve
+from skills_app.plans import Plan
+
+
+async def drive(execution: Execution, plan: Plan | None, in_new_session: bool) -> None:
+    """Work on the run from wherever it stands: new, decided on, or cut off by a crash."""
+    run = execution.run
+    plan = plan or await execution.read(_load_plan, run)
+    window, calls = ([], []) if in_new_session else await execution.read(_load_session, run)
+    await Turn(execution, plan, window, calls).work()
+
+
+def _load_plan(run: Run) -> Plan:
+    return StoredPlan.objects.get(pk=run.plan_id or "").load()
+
+
+def _load_session(run: Run) -> tuple[list[Message], list[ToolCall]]:
+    window = load_window(run.session_id)
+    return window, load_calls(window[-1].owed) if window and window[-1].owed else []
+
+
+class Turn:
+    def __init__(
+        self, execution: Execution, plan: Plan, window: list[Message], calls: list[ToolCall]
+    ) -> None:
+        self._execution, self._run, self._plan = execution, execution.run, plan
+        self._transcript = Transcript(execution, window)
+        self._calls = ToolCalls(execution, plan, calls)
+        self._has_prompt = bool(self._run.rounds) or self._transcript.has_prompt_of(self._run.id)
+
+    async def work(self) -> None:
+        try:
+            await self._loop()
+        except Cancelled:
+            self._end_cancelled()
+        except ProviderError as error:
+            code = "prompt_too_long" if isinstance(error, PromptTooLong) else "provider_failure"
+            self._end_failed(RelayError(code, str(error)))
+        except RelayError as error:
+            self._end_failed(error)
+
+    async def _loop(self) -> None:
+        self._execution.stop_if_cancelled()
+        if not self._has_prompt:
+            await self._begin()
+        while True:
+            if self._calls.open:
+                await self._calls.advance()
+            if self._calls.open:
+                return self._execution.pause()
+            self._transcript.report(self._calls.all)
+            if not self._take(await self._ask_model()):
+                return None
+            await self._execution.commit()
+
+    async def _begin(self) -> None:
+        execution, run = self._execution, self._run
+        execution.emit({"type": "thinking", "step": "resolving_context"})
+        async with execution.interruptible():
+            context = await resolve(
+                Question(execution.catalog, self._plan, run.user_id, run.prompt)
+            )
+        execution.emit(
+            {
+                "type": "context_resolved",
+                "sources": context.sources,
+                "tokenEstimate": context.tokens,
+            }
+        )
+        self._add_prompt(context.text)
+        execution.emit({"type": "thinking", "step": "calling_model"})
+
+    def _add_prompt(self, context: str = "") -> None:
+        if not self._has_prompt:
+            self._has_prompt = True
+            self._transcript.report(self._calls.all)
+            self._transcript.add(Kind.PROMPT, [text_block(self._run.prompt)], context=context)
+
+    async def _ask_model(self) -> Answer:
+        execution, transcript = self._execution, self._transcript
+        model = choose_model(execution.catalog, self._plan.tier, self._run.model)
+        if transcript.window[-1].run_id != self._run.id:  # another run has told all of our news
+            transcript.add(Kind.NOTE, [text_block("[Relay] Finish the request that had to wait.")])
+        if not self._run.rounds and compaction.is_due(transcript, model):
+            await compaction.compact(execution, transcript, model)
+        try:
+            return await self._call(model).ask()
+        except PromptTooLong:
+            if not await compaction.compact(execution, transcript, model):
+                raise
+            return await self._call(model).ask()
+
+    def _call(self, model: Model) -> ModelCall:
+        plan, messages = self._plan, self._transcript.for_model(self._signer)
+        request = Request(model.name, plan.system, plan.offered, messages, model.max_tokens)
+        return ModelCall(self._execution, model, request, plan.size + self._transcript.size)
+
+    @property
+    def _signer(self) -> str:
+        return hashlib.sha256(f"{self._plan.id}{self._run.model}".encode()).hexdigest()
+
+    def _take(self, answer: Answer) -> bool:
+        """Record the answer. Returns whether the turn goes on to a round of tool calls."""
+        run, transcript = self._run, self._transcript
+        run.text, run.crashes = answer.text, 0
+        uses = [block for block in answer.blocks if block["type"] == "tool_use"]
+        if answer.stop == "tool_use" and uses and run.rounds < self._plan.max_steps:
+            run.rounds += 1
+            transcript.owed += [self._calls.request(block).id for block in uses]
+            transcript.add(Kind.ANSWER, answer.blocks, signer=self._signer)
+            return True
+        if answer.stop == "content_filter":  # sent again, it would be refused again
+            transcript.add(Kind.WITHDRAWN, [])
+        else:
+            said = [block for block in answer.blocks if block not in uses]
+            transcript.add(Kind.ANSWER, said, signer=self._signer)
+        out_of_rounds = "length" if uses else "stop"
+        self._execution.finish(
+            out_of_rounds if answer.stop == "tool_use" else answer.stop or "stop"
+        )
+        return False
+
+    def _end_cancelled(self) -> None:
+        self._add_prompt()
+        if seen := self._execution.text:
+            self._run.text = seen
+            self._transcript.add(Kind.INTERRUPTED, [text_block(seen)])
+        self._execution.finish("cancelled", self._calls.open)
+        self._transcript.report(self._calls.all)
+
+    def _end_failed(self, error: RelayError) -> None:
+        # The caller will send it again, and a model that reads a request twice may act twice.
+        self._add_prompt()
+        self._transcript.add(Kind.WITHDRAWN, [])
+        self._execution.fail(error, self._calls.open)

@@ -1,0 +1,173 @@
+"""Gives each run that this process holds a task, and finds more runs to hold."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import ExitStack
+
+from django.conf import settings
+
+from runs_app import follow, topics
+from runs_app.engine import turn
+from runs_app.engine.execution import Cancelled, Execution
+from runs_app.models import Run
+from runs_app.orders import Order
+from runs_app.store import decisions, endings, queue
+from runs_app.store.steps import Fenced
+from runs_app.store.writer import on_writer
+from sessions_app.background import repeat, spawn
+from sessions_app.bus import PROCESS, bus
+from sessions_app.database import Threads, in_thread
+from sessions_app.errors import internal
+from skills_app.catalog import catalog_of
+from skills_app.plans import Plan
+
+# A driver takes a run to its end or its pause, and leaves the last commit to the worker.
+DRIVERS: dict[str, Callable[[Execution, Plan | None, bool], Awaitable[None]]] = {"turn": turn.drive}
+
+logger = logging.getLogger(__name__)
+# Its own thread, so that no amount of work can cost this process its lease.
+_on_lease = Threads("lease", 1)
+
+
+class Worker:
+    def __init__(self) -> None:
+        self.executions: dict[str, Execution] = {}
+        self.is_draining = False
+        self._has_work = asyncio.Event()
+        self._listening = ExitStack()
+        self._strays: set[str] = set()
+        self._renewed_at = self._steady_from = 0.0
+        self._tasks: list[asyncio.Task[None]] = []
+
+    async def start(self) -> None:
+        await _on_lease(queue.renew_lease)
+        self._renewed_at = time.monotonic()
+        self._listening.enter_context(bus.listening(topics.QUEUE, lambda _: self._has_work.set()))
+        for topic, act in (
+            (topics.CANCEL, Execution.cancel),
+            (topics.CHECKPOINT, Execution.store_text_now),
+        ):
+            self._listening.enter_context(bus.listening(topic, self._if_held(act)))
+        beat = settings.RELAY_LEASE_SECONDS / 4
+        self._tasks = [
+            spawn(repeat(self._renew_lease, every=beat)),
+            spawn(repeat(self._survey, every=min(beat, 1))),
+            spawn(repeat(self._claim, every=0)),
+            spawn(repeat(self._expire_approvals, every=1)),
+            spawn(repeat(follow.poll, every=0.5)),
+        ]
+
+    async def drain(self) -> None:
+        """Take no more runs, and finish those in hand. What is left goes to other processes."""
+        self.is_draining = True
+        deadline = time.monotonic() + settings.RELAY_DRAIN_SECONDS
+        while True:
+            await asyncio.sleep(0.05)
+            follow.stop_following(but=self.executions)
+            if not self.executions or time.monotonic() > deadline:
+                break
+        for task in self._tasks:
+            task.cancel()
+        for execution in self.executions.values():
+            execution.release()
+        follow.stop_following(but=())
+        await _on_lease(queue.give_up_lease)
+
+    def launch(self, run: Run, order: Order | None = None, *, in_new_session: bool = False) -> None:
+        if stale := self.executions.get(run.id):
+            stale.cancel()  # its next commit is fenced
+        self.executions[run.id] = execution = Execution(run)
+        spawn(self._execute(execution, order, in_new_session))
+
+    async def _execute(
+        self, execution: Execution, order: Order | None, in_new_session: bool
+    ) -> None:
+        run = execution.run
+        try:
+            execution.catalog = (
+                order.catalog
+                if order
+                else await execution.read(catalog_of, run.tenant_id, run.tenant.revision)
+            )
+            if run.crashes:
+                _note_recovery(execution)
+            await DRIVERS[run.kind](execution, order.plan if order else None, in_new_session)
+            await execution.commit()
+        except (Fenced, Cancelled):
+            logger.info("Run %s was taken from this process", run.id)
+        except Exception:
+            logger.exception("Run %s failed", run.id)
+            execution.release()
+            await execution.read(
+                endings.fail, run.tenant_id, run.id, execution.stored_stamp, internal()
+            )
+        finally:
+            execution.release()
+            if self.executions.get(run.id) is execution:
+                del self.executions[run.id]
+
+    def _if_held(self, act: Callable[[Execution], None]) -> Callable[[str], None]:
+        return lambda run_id: act(self.executions[run_id]) if run_id in self.executions else None
+
+    async def _claim(self) -> None:
+        await self._has_work.wait()
+        self._has_work.clear()
+        if not self.is_draining:
+            for run in await on_writer(queue.claim_queued):
+                self.launch(run)
+                self._has_work.set()
+
+    async def _renew_lease(self) -> None:
+        await _on_lease(queue.renew_lease)
+        now, lease = time.monotonic(), settings.RELAY_LEASE_SECONDS
+        if now - self._renewed_at > lease / 2:
+            # After an outage all leases look expired. The others get time to renew theirs.
+            self._steady_from = now + lease / 2
+        self._renewed_at = now
+
+    async def _survey(self) -> None:
+        """Make up for what the bus lost, and take over the runs that nobody is working on."""
+        self._has_work.set()
+        running = await in_thread(queue.running_runs)
+        for each in running:
+            if each.cancel_requested and each.id in self.executions:
+                self.executions[each.id].cancel()
+        # Ours, but with no task: the commit that claimed it seemed to fail. It must be seen twice,
+        # because a task also starts a moment after that commit.
+        strays = {
+            each.id
+            for each in running
+            if each.process == PROCESS and each.id not in self.executions
+        }
+        lost, self._strays = strays & self._strays, strays - self._strays
+        if self._is_steady() and (others := {each.process for each in running} - {PROCESS}):
+            dead = others - await in_thread(queue.live_processes)
+            lost |= {each.id for each in running if each.process in dead}
+        if lost and not self.is_draining:
+            for run in await on_writer(
+                queue.claim_abandoned, [each for each in running if each.id in lost]
+            ):
+                self.launch(run)
+
+    def _is_steady(self) -> bool:
+        return (
+            self._steady_from
+            <= time.monotonic()
+            < self._renewed_at + settings.RELAY_LEASE_SECONDS / 2
+        )
+
+    async def _expire_approvals(self) -> None:
+        await in_thread(decisions.expire_overdue)
+
+
+def _note_recovery(execution: Execution) -> None:
+    execution.emit({"type": "recovered"})
+    if execution.run.reserved is not None:
+        execution.settle("lost")
+        # Readers may have seen more of that call's text than was stored.
+        execution.emit({"type": "text_reset"})
+
+
+worker = Worker()

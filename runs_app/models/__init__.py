@@ -1,0 +1,17 @@
+"""The rows that say what happened."""
+
+from runs_app.models.calls import Approval, ToolCall
+from runs_app.models.runs import Event, Lease, Run, StoredPlan
+from runs_app.models.usage import Allowance, Spend, Usage
+
+__all__ = [
+    "Allowance",
+    "Approval",
+    "Event",
+    "Lease",
+    "Run",
+    "Spend",
+    "StoredPlan",
+    "ToolCall",
+    "Usage",
+]

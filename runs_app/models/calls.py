@@ -1,0 +1,96 @@
+"""Tool calls, and the approvals that some of them wait for."""
+
+from django.db import models
+
+from runs_app.models.runs import Run
+from sessions_app.fields import JsonField
+from sessions_app.models import Session, Tenant
+
+
+class ToolCall(models.Model):
+    class State(models.TextChoices):
+        REQUESTED = "requested"
+        WAITING = "waiting"
+        APPROVED = "approved"
+        STARTED = "started"  # only a call with side effects is marked so
+        FINISHED = "finished"
+        UNKNOWN = "unknown"  # finished, and nobody knows whether it took effect
+
+    id = models.CharField(primary_key=True, max_length=40)
+    run = models.ForeignKey(Run, models.CASCADE, related_name="calls", db_index=False)
+    session = models.ForeignKey(Session, models.CASCADE, related_name="+", db_index=False)
+    block_id = models.TextField(help_text="The model's own id for the call.")
+    name = models.TextField()
+    input = JsonField(help_text="As the model asked or, once approved, as approved.")
+    target = models.CharField(max_length=64, blank=True, help_text="A digest of where it goes.")
+    state = models.CharField(max_length=10, choices=State, default=State.REQUESTED.value)
+    note = models.TextField(blank=True, help_text="What the model is told beside the output.")
+    output = JsonField(null=True)
+    is_error = models.BooleanField(default=False)
+
+    class Meta:
+        ordering = ("id",)
+        indexes = (
+            models.Index(fields=("run",), name="calls_of_run"),
+            models.Index(
+                fields=("session",),
+                condition=models.Q(state__in=("waiting", "unknown")),
+                name="calls_in_doubt",
+            ),
+        )
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def is_finished(self) -> bool:
+        return self.state in ("finished", "unknown")
+
+
+class ApprovalQuerySet(models.QuerySet["Approval"]):
+    def open_to(self, user_id: int | None) -> "ApprovalQuerySet":
+        """Those that this person may see and decide. An API key has no user."""
+        return self.filter(models.Q(reviewers="") | models.Q(reviewers__contains=f",{user_id},"))
+
+
+class Approval(models.Model):
+    class Status(models.TextChoices):
+        PENDING = "pending"
+        APPROVED = "approved"
+        REJECTED = "rejected"
+        EXPIRED = "expired"
+        CANCELLED = "cancelled"
+
+    call = models.OneToOneField(ToolCall, models.CASCADE, primary_key=True, related_name="approval")
+    tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="approvals", db_index=False)
+    run = models.ForeignKey(Run, models.CASCADE, related_name="approvals")
+    name = models.TextField("tool")
+    input = JsonField(help_text="As the model asked.")
+    reason = models.TextField(help_text="Why the call needs approval.")
+    reviewers = models.TextField(
+        blank=True, help_text="User ids between commas. Empty: any reviewer."
+    )
+    created_at = models.DateTimeField()
+    expires_at = models.DateTimeField()
+
+    status = models.CharField(max_length=10, choices=Status, default=Status.PENDING.value)
+    approved_input = JsonField(null=True)
+    comment = models.TextField(blank=True)
+    decided_by = models.CharField(max_length=300, blank=True)
+    decided_at = models.DateTimeField(null=True)
+
+    objects = ApprovalQuerySet.as_manager()
+
+    class Meta:
+        ordering = ("call_id",)
+        indexes = (
+            models.Index(fields=("tenant", "status", "call"), name="approvals_of_tenant"),
+            models.Index(fields=("status", "expires_at"), name="approvals_by_expiry"),
+        )
+
+    def __str__(self) -> str:
+        return self.name
+
+    @staticmethod
+    def list_reviewers(user_ids: tuple[int, ...]) -> str:
+        return f",{','.join(map(str, user_ids))}," if user_ids else ""

@@ -1,0 +1,117 @@
+"""Runs, their numbered events, and the leases of the processes that work on them."""
+
+import msgspec
+from django.db import models
+
+from runs_app.models.usage import Counts
+from sessions_app.fields import JsonField
+from sessions_app.models import ApiKey, App, Session, Tenant
+from skills_app.plans import Plan
+
+
+class StoredPlan(models.Model):
+    """A plan under its digest, shared by all the runs that started with it."""
+
+    id = models.CharField(primary_key=True, max_length=32)
+    tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="+")
+    content = JsonField()
+
+    def load(self) -> Plan:
+        return msgspec.convert(self.content, Plan)
+
+
+class Run(Counts):
+    class Status(models.TextChoices):
+        QUEUED = "queued"
+        RUNNING = "running"
+        AWAITING_APPROVAL = "awaiting_approval"
+        DONE = "done"
+        FAILED = "failed"
+        CANCELLED = "cancelled"
+
+    FINAL = ("done", "failed", "cancelled")
+
+    # What was asked.
+    id = models.CharField(primary_key=True, max_length=40, editable=False)
+    tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="runs", db_index=False)
+    app = models.ForeignKey(App, models.RESTRICT, related_name="runs", db_index=False)
+    key = models.ForeignKey(ApiKey, models.RESTRICT, null=True, related_name="+", db_index=False)
+    session = models.ForeignKey(Session, models.CASCADE, related_name="runs", db_index=False)
+    user_id = models.CharField(max_length=256, blank=True)
+    kind = models.CharField(max_length=12, help_text="Which of the engine's drivers works it.")
+    plan = models.ForeignKey(
+        StoredPlan, models.RESTRICT, null=True, related_name="+", db_index=False
+    )
+    skill = models.CharField(max_length=128, blank=True, help_text="The first of its skills.")
+    agent = models.CharField(max_length=128, blank=True)
+    model = models.CharField(max_length=200, blank=True)
+    prompt = models.TextField(blank=True)
+    payload = JsonField(null=True)
+    idempotency_key = models.CharField(max_length=255, null=True)  # noqa: DJ001
+    request_digest = models.CharField(max_length=64, blank=True)
+    created_at = models.DateTimeField()
+
+    # What came of it.
+    status = models.CharField(max_length=20, choices=Status)
+    text = models.TextField(blank=True)
+    finish_reason = models.CharField(max_length=20, blank=True)
+    error = JsonField(null=True)
+    started_at = models.DateTimeField(null=True)
+    finished_at = models.DateTimeField(null=True)
+
+    # Where it stands.
+    process = models.CharField(max_length=40, blank=True)
+    # Changed by every write and every claim. A write must know the last one, which fences out
+    # a process that has lost the run.
+    stamp = models.BigIntegerField(default=0)
+    seq = models.PositiveIntegerField(default=0, help_text="The number of its last event.")
+    rounds = models.PositiveSmallIntegerField(default=0)
+    crashes = models.PositiveSmallIntegerField(default=0, help_text="Since its last finished step.")
+    # While a model call is open: the money held for it, and what to charge should its process die.
+    reserved = models.BigIntegerField(null=True)
+    open_call = JsonField(null=True)
+    cancel_requested = models.BooleanField(default=False)
+    # A decision came while it was running, so it must look again before it rests.
+    nudged = models.BooleanField(default=False)
+
+    class Meta:
+        constraints = (
+            models.UniqueConstraint(
+                fields=("session",),
+                condition=models.Q(status="running"),
+                name="one_running_run_per_session",
+            ),
+            models.UniqueConstraint(
+                fields=("app", "idempotency_key"),
+                condition=models.Q(idempotency_key__isnull=False),
+                name="one_run_per_idempotency_key",
+            ),
+        )
+        indexes = (
+            models.Index(fields=("tenant", "id"), name="runs_of_tenant"),
+            models.Index(fields=("status", "tenant", "id"), name="runs_by_status"),
+            models.Index(fields=("session", "status"), name="runs_of_session"),
+        )
+
+    def __str__(self) -> str:
+        return self.id
+
+    @property
+    def is_final(self) -> bool:
+        return self.status in self.FINAL
+
+
+class Event(models.Model):
+    pk = models.CompositePrimaryKey("run_id", "seq")
+    run = models.ForeignKey(Run, models.CASCADE, related_name="events", db_index=False)
+    seq = models.PositiveIntegerField()
+    type = models.CharField(max_length=32)
+    data = JsonField()
+    at = models.DateTimeField()
+
+
+class Lease(models.Model):
+    """A process keeps its running runs for as long as it keeps renewing this."""
+
+    process = models.CharField(primary_key=True, max_length=40)
+    expires_at = models.DateTimeField()

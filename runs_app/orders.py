@@ -1,0 +1,66 @@
+"""What a door asks for, and the order that it becomes once it has been checked."""
+
+import hashlib
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from runs_app.budgets import Hold, hold_for
+from runs_app.models import StoredPlan
+from runs_app.providers.base import Model
+from runs_app.providers.choice import choose_model
+from sessions_app.callers import Caller
+from sessions_app.errors import RelayError
+from skills_app.catalog import Catalog, catalog_of
+from skills_app.plans import Plan
+
+
+@dataclass(frozen=True)
+class Ask:
+    prompt: str
+    session: str | None = None  # None: a new one
+    skills: list[str] = field(default_factory=list)
+    model: str = ""
+    agent: str = ""
+    user_id: str = ""
+    payload: Any = None
+    on_busy: str = "queue"
+    idempotency_key: str | None = None
+
+    def digest(self) -> str:
+        return hashlib.sha256(msgspec.json.encode(self, order="sorted")).hexdigest()
+
+
+@dataclass(frozen=True)
+class Order:
+    caller: Caller
+    ask: Ask
+    catalog: Catalog
+    kind: str
+    plan: Plan | None = None
+    model: Model | None = None
+    # The least that the run will need of its budgets.
+    hold: Hold | None = None
+
+
+def prepare(caller: Caller, ask: Ask) -> Order:
+    """Settle the skills and the model. Raises what can be refused without a write."""
+    catalog = catalog_of(caller.tenant.pk, caller.tenant.revision)
+    plan = catalog.plan(catalog.skills_for(caller.app, ask.skills))
+    model = choose_model(catalog, plan.tier, ask.model)
+    size = plan.size + len(ask.prompt.encode())
+    if size // 4 > model.window:
+        message = f"The prompt and its skills exceed the {model.window:,} tokens of {model.name}."
+        raise RelayError("prompt_too_long", message)
+    _store(plan)
+    return Order(
+        caller, ask, catalog, "turn", plan, model, hold_for(catalog, caller.key_id, model, size)
+    )
+
+
+def _store(plan: Plan) -> None:
+    if not vars(plan).get("is_stored"):
+        row = StoredPlan(plan.id, plan.tenant_id, msgspec.to_builtins(plan))
+        StoredPlan.objects.bulk_create([row], ignore_conflicts=True)
+        vars(plan)["is_stored"] = True

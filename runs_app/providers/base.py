@@ -1,0 +1,92 @@
+"""What the engine asks of a model API. Content is always in Anthropic's blocks."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from sessions_app.jsontext import Json
+
+Stop = Literal["stop", "tool_use", "length", "content_filter"]
+
+
+@dataclass(frozen=True)
+class Request:
+    model: str
+    system: str
+    tools: list[Json]
+    messages: list[Json]
+    max_tokens: int
+
+
+@dataclass
+class Answer:
+    """Filled in as it streams, so that a call that breaks off still shows what it used."""
+
+    blocks: list[Json] = field(default_factory=list)
+    stop: Stop | None = None
+    tokens_in: int = 0  # without the cached ones
+    tokens_out: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+
+    @property
+    def text(self) -> str:
+        return "".join(block["text"] for block in self.blocks if block["type"] == "text")
+
+
+class ProviderError(Exception):
+    """The message is shown to callers, so it holds nothing of the provider's own reply."""
+
+    def __init__(self, message: str, *, passing: bool = False, retry_after: float = 0) -> None:
+        super().__init__(message)
+        self.passing, self.retry_after = passing, retry_after
+
+
+class PromptTooLong(ProviderError):
+    def __init__(self) -> None:
+        super().__init__("The conversation is too long for the model.")
+
+
+class Provider(ABC):
+    @abstractmethod
+    async def stream(self, request: Request, answer: Answer, say: Callable[[str], None]) -> None:
+        """Fill in the answer, passing each piece of its text to `say`. Raises ProviderError."""
+
+    async def warm(self) -> None:  # noqa: B027
+        """Do now what would slow the first call."""
+
+
+class Price(NamedTuple):
+    """Billionths of a dollar per token."""
+
+    input: float = 0
+    output: float = 0
+    cache_read: float = 0
+    cache_write: float = 0
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    provider: Provider
+    # Each price applies to prompts of more than so many tokens. The first is for all.
+    prices: tuple[tuple[int, Price], ...] = ((0, Price()),)
+    window: int = 200_000
+    max_tokens: int = 16_000
+    on_operator: bool = False
+
+    def price_at(self, prompt_tokens: int) -> Price:
+        return next(
+            price for start, price in reversed(self.prices) if prompt_tokens > start or not start
+        )
+
+    def cost_of(self, answer: Answer) -> int:
+        read, written = answer.cache_read_tokens, answer.cache_write_tokens
+        price = self.price_at(answer.tokens_in + read + written)
+        return round(
+            answer.tokens_in * price.input
+            + answer.tokens_out * price.output
+            + read * price.cache_read
+            + written * price.cache_write
+        )

@@ -1,0 +1,85 @@
+"""The one way to start, follow, decide or cancel a run. Doors parse, call this, and encode."""
+
+import time
+
+from cachetools import LRUCache
+from django.db.models import Exists, OuterRef, Q, QuerySet
+
+from runs_app.cursor import Reader
+from runs_app.engine.worker import worker
+from runs_app.follow import Follower
+from runs_app.models import Approval, Run
+from runs_app.orders import Ask, Order, prepare
+from runs_app.store.admission import Admitted, Application
+from runs_app.store.decisions import Decision, decide
+from runs_app.store.endings import cancel
+from runs_app.store.erasure import erase_session
+from runs_app.store.sessions import open_session
+from runs_app.store.writer import writer
+from sessions_app.callers import Caller
+from sessions_app.errors import RelayError
+from skills_app.context.base import Question
+from skills_app.context.resolver import resolve
+
+__all__ = [
+    "Admitted",
+    "Ask",
+    "Decision",
+    "Order",
+    "cancel",
+    "decide",
+    "erase_session",
+    "follow",
+    "open_session",
+    "prepare",
+    "runs_of",
+    "start",
+    "warm",
+]
+
+# Apps past their rate limit, with until when and why: a flood is refused without a transaction.
+_refused: LRUCache[tuple[int, int], tuple[float, str]] = LRUCache(10_000)
+
+
+async def start(order: Order, *, queue: bool = False) -> Admitted:
+    """Store the run. Unless it is to be queued or must wait its turn, this process begins it."""
+    app = (order.caller.app.pk, order.catalog.tenant.revision)
+    until, why = _refused.get(app, (0, ""))
+    if (wait := until - time.monotonic()) > 0 and not order.ask.idempotency_key:
+        raise RelayError("rate_limited", why, retry_after=wait)
+    try:
+        admitted = await writer.write(Application(order, not (queue or worker.is_draining)))
+    except RelayError as error:
+        if error.code == "rate_limited" and error.retry_after:
+            _refused[app] = (time.monotonic() + error.retry_after, error.message)
+        raise
+    if admitted.run.status == "running" and not admitted.is_repeat:
+        worker.launch(admitted.run, order, in_new_session=admitted.in_new_session)
+    return admitted
+
+
+def follow(run_id: str, cursor: str = "") -> Follower:
+    """Enter the result at once, then iterate over it for the run's events after the cursor."""
+    execution = worker.executions.get(run_id)
+    has_said_nothing = execution is not None and execution.run.seq == 0
+    return Follower(run_id, Reader(cursor), behind=not has_said_nothing)
+
+
+async def warm(order: Order) -> None:
+    """Load what the order's first turn would wait for: the provider's client and the context."""
+    if order.plan and order.model:
+        await order.model.provider.warm()
+        await resolve(Question(order.catalog, order.plan, order.ask.user_id, ""))
+
+
+def runs_of(caller: Caller, *, to_change: bool = False) -> QuerySet[Run]:
+    """The runs that the caller may read, or cancel."""
+    runs = Run.objects.filter(tenant=caller.tenant)
+    if "manage" in caller.scopes:
+        return runs
+    visible = Q(pk__in=[])
+    if "chat" in caller.scopes:
+        visible |= Q(app=caller.app)
+    if "approve" in caller.scopes and not to_change:
+        visible |= Q(Exists(Approval.objects.open_to(None).filter(run=OuterRef("pk"))))
+    return runs.filter(visible)

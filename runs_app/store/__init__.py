@@ -1,0 +1,1 @@
+"""Every transaction on runs, each written once as a synchronous function."""

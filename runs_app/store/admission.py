@@ -1,0 +1,203 @@
+"""Accepting orders as runs: idempotency, sessions, limits, and whether a run may start at once."""
+
+import time
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import NamedTuple
+
+from django.conf import settings
+from django.utils import timezone
+
+from runs_app import topics
+from runs_app.budgets import quota_exceeded
+from runs_app.models import Allowance, Run
+from runs_app.orders import Order
+from runs_app.store.endings import request_cancel
+from runs_app.store.journal import new_stamp
+from runs_app.store.sessions import check_user
+from runs_app.store.spending import Accounts
+from sessions_app import bulk
+from sessions_app.bus import PROCESS, bus
+from sessions_app.errors import RelayError
+from sessions_app.ids import new_id
+from sessions_app.models import Session
+
+IDEMPOTENCY_WINDOW = timedelta(hours=24)
+
+_APPS = f"""
+    SELECT app.id, app.tenant_id, allowance.full_at, (
+        SELECT count(*) FROM runs_app_run
+        WHERE status IN ('queued', 'running') AND tenant_id = app.tenant_id
+    )
+    FROM sessions_app_app app LEFT JOIN runs_app_allowance allowance ON allowance.app_id = app.id
+    WHERE app.id {bulk.ANY}
+"""
+_SESSIONS = f"""
+    SELECT app_id, name, id, user_id, EXISTS (
+        SELECT 1 FROM runs_app_run WHERE session_id = session.id AND status IN ('queued', 'running')
+    )
+    FROM sessions_app_session session WHERE app_id {bulk.ANY} AND name {bulk.ANY}
+"""
+
+
+class Application(NamedTuple):
+    order: Order
+    may_start_here: bool
+
+
+class Admitted(NamedTuple):
+    run: Run
+    is_repeat: bool = False
+    in_new_session: bool = False
+
+
+@dataclass
+class _Seat:
+    """A session, and whether a run has or awaits its turn in it."""
+
+    session: Session
+    is_busy: bool = False
+    is_new: bool = False
+
+
+def admit(applications: list[Application], accounts: Accounts) -> list[Admitted | Exception]:
+    if not applications:
+        return []
+    desk = _Desk([order for order, _ in applications], accounts)
+    results: list[Admitted | Exception] = []
+    for application in applications:
+        try:
+            results.append(desk.admit(*application))
+        except RelayError as refusal:
+            results.append(refusal)
+    desk.save()
+    return results
+
+
+class _Desk:
+    """Reads what a batch of orders needs, decides on each in turn, then writes them all."""
+
+    def __init__(self, orders: list[Order], accounts: Accounts) -> None:
+        self._accounts = accounts
+        app_ids = list({order.caller.app.pk for order in orders})
+        apps = bulk.select(_APPS, app_ids)
+        self._full_at = {app_id: full_at or 0 for app_id, _, full_at, _ in apps}
+        self._active = {tenant_id: active for _, tenant_id, _, active in apps}
+        names = [order.ask.session for order in orders if order.ask.session]
+        self._seats = {
+            (app_id, name): _Seat(
+                Session(id=id, app_id=app_id, name=name, user_id=user_id), is_busy
+            )
+            for app_id, name, id, user_id, is_busy in bulk.select(_SESSIONS, app_ids, names)
+        }
+        self._keyed: dict[tuple[int, str | None], Run] = {}
+        if keys := [order.ask.idempotency_key for order in orders if order.ask.idempotency_key]:
+            earlier = Run.objects.filter(
+                app_id__in=app_ids, idempotency_key__in=keys
+            ).select_related("session")
+            self._keyed = {(run.app_id, run.idempotency_key): run for run in earlier}
+        self._runs: list[Run] = []
+        self._sessions: dict[str, Session] = {}
+        self._interrupted: list[str] = []
+
+    def admit(self, order: Order, may_start_here: bool) -> Admitted:
+        if earlier := self._earlier_run(order):
+            return Admitted(earlier, is_repeat=True)
+        tenant, seat = order.catalog.tenant, self._seat_for(order)
+        self._check_room(order, seat)
+        self._take_allowance(order)
+        has_turn = not seat.is_busy and self._active[tenant.pk] < tenant.runs_at_once
+        admitted = Admitted(
+            self._add_run(order, seat, may_start_here and has_turn), False, seat.is_new
+        )
+        if seat.is_busy and order.ask.on_busy == "interrupt":
+            self._interrupted.append(seat.session.id)
+        seat.is_busy, seat.is_new = True, False
+        self._active[tenant.pk] += 1
+        return admitted
+
+    def save(self) -> None:
+        allowances = {run.app_id: self._full_at[run.app_id] for run in self._runs}
+        rows = [{"app_id": app_id, "full_at": full_at} for app_id, full_at in allowances.items()]
+        bulk.insert(Allowance, rows, or_set=("full_at",))
+        bulk.insert(
+            Session, [bulk.row(each) for each in self._sessions.values()], or_set=("user_id",)
+        )
+        bulk.insert(Run, [bulk.row(run) for run in self._runs])
+        if self._interrupted:
+            for run in Run.objects.filter(session_id__in=self._interrupted, status="running"):
+                request_cancel(run)
+        if any(run.status == "queued" for run in self._runs):
+            bus.publish_on_commit(topics.QUEUE)
+
+    def _earlier_run(self, order: Order) -> Run | None:
+        key = (order.caller.app.pk, order.ask.idempotency_key)
+        if not (run := self._keyed.get(key)):
+            return None
+        if timezone.now() - run.created_at < IDEMPOTENCY_WINDOW:
+            if run.request_digest != order.ask.digest():
+                message = "This Idempotency-Key was used with a different request."
+                raise RelayError("idempotency_conflict", message)
+            if run.status != "failed" or run.rounds:
+                return run
+        Run.objects.filter(pk=run.pk).update(idempotency_key=None)
+        del self._keyed[key]
+        return None
+
+    def _seat_for(self, order: Order) -> _Seat:
+        app, name = order.caller.app, order.ask.session
+        if seat := self._seats.get((app.pk, name)):
+            check_user(seat.session, order.ask.user_id)
+            return seat
+        id = new_id("ses")
+        return _Seat(Session(id=id, app_id=app.pk, name=name or id), is_new=True)
+
+    def _check_room(self, order: Order, seat: _Seat) -> None:
+        tenant = order.catalog.tenant
+        if seat.is_busy and order.ask.on_busy == "reject":
+            raise RelayError("session_busy", "The session is still answering an earlier message.")
+        if order.hold and (account := self._accounts.exhausted(tenant.pk, order.hold)):
+            raise quota_exceeded(account)
+        if self._active[tenant.pk] >= tenant.runs_at_once + settings.RELAY_MAX_QUEUED_RUNS:
+            raise RelayError("rate_limited", "The tenant's queue of runs is full.", retry_after=1)
+
+    def _take_allowance(self, order: Order) -> None:
+        app_id, limit, now = order.caller.app.pk, order.catalog.tenant.runs_per_minute, time.time()
+        full_at = max(self._full_at[app_id], now) + 60 / limit
+        if (wait := full_at - now - 60) > 1e-3:
+            message = f"This app may start {limit} runs a minute."
+            raise RelayError("rate_limited", message, retry_after=wait)
+        self._full_at[app_id] = full_at
+
+    def _add_run(self, order: Order, seat: _Seat, starts: bool) -> Run:
+        ask, caller, session, now = order.ask, order.caller, seat.session, timezone.now()
+        if seat.is_new or (ask.user_id and not session.user_id):
+            session.tenant_id, session.user_id = caller.tenant.pk, ask.user_id
+            self._sessions[session.id] = session
+            self._seats[caller.app.pk, session.name] = seat
+        run = Run(
+            id=new_id("run"),
+            tenant_id=caller.tenant.pk,
+            app_id=caller.app.pk,
+            key_id=caller.key_id,
+            session=session,
+            user_id=session.user_id,
+            kind=order.kind,
+            plan_id=order.plan.id if order.plan else None,
+            skill=next(iter(order.plan.skills), "") if order.plan else "",
+            agent=ask.agent,
+            model=order.model.name if order.model else "",
+            prompt=ask.prompt,
+            payload=ask.payload,
+            idempotency_key=ask.idempotency_key,
+            request_digest=ask.digest() if ask.idempotency_key else "",
+            created_at=now,
+            status="running" if starts else "queued",
+            started_at=now if starts else None,
+            process=PROCESS if starts else "",
+            stamp=new_stamp(),
+        )
+        if ask.idempotency_key:
+            self._keyed[caller.app.pk, ask.idempotency_key] = run
+        self._runs.append(run)
+        return run

@@ -1,0 +1,95 @@
+"""Deciding approvals. A decision is one conditional change that also wakes the run."""
+
+from dataclasses import dataclass
+
+from django.db import transaction
+from django.utils import timezone
+
+from runs_app import topics
+from runs_app.models import Approval, Run
+from runs_app.store.locks import lock_tenants
+from sessions_app.bus import bus
+from sessions_app.errors import RelayError, invalid, not_found
+from sessions_app.jsontext import Json
+from sessions_app.models import Tenant
+from skills_app.catalog import catalog_of
+
+EXPIRY_BATCH = 200
+
+
+@dataclass(frozen=True)
+class Decision:
+    approve: bool
+    actor: str
+    user_id: int | None = None  # the person deciding; an API key has none
+    tool_call_id: str | None = None
+    input: Json | None = None  # in place of the model's
+    comment: str = ""
+
+
+@transaction.atomic
+def decide(tenant: Tenant, run_id: str, decision: Decision) -> Approval:
+    lock_tenants(tenant.pk)
+    if not (run := tenant.runs.filter(pk=run_id).first()):
+        raise not_found("run", run_id)
+    approval = _approval_for(run, decision)
+    _check_is_open(approval, run)
+    if decision.approve:
+        approval.approved_input = approval.input
+        if decision.input is not None:
+            _check_edit(tenant, run, approval.name, decision.input)
+            approval.approved_input = decision.input
+    approval.decided_by, approval.comment = decision.actor, decision.comment
+    _close(approval, Approval.Status.APPROVED if decision.approve else Approval.Status.REJECTED)
+    return approval
+
+
+def expire_overdue() -> None:
+    overdue = Approval.objects.filter(status="pending", expires_at__lte=timezone.now())
+    while due := dict(overdue.order_by("expires_at").values_list("pk", "tenant_id")[:EXPIRY_BATCH]):
+        with transaction.atomic():
+            lock_tenants(*due.values())
+            for approval in overdue.filter(pk__in=due):
+                _close(approval, Approval.Status.EXPIRED)
+
+
+def _approval_for(run: Run, decision: Decision) -> Approval:
+    approvals = Approval.objects.open_to(decision.user_id).filter(run=run)
+    if decision.tool_call_id is not None:
+        approvals = approvals.filter(pk=decision.tool_call_id)
+    elif run.approvals.count() > 1:
+        raise invalid(
+            "tool_call_id", "This run has had several gated calls: name the one you mean."
+        )
+    if not (approval := approvals.first()):
+        raise not_found("approval", decision.tool_call_id or run.pk)
+    return approval
+
+
+def _check_is_open(approval: Approval, run: Run) -> None:
+    status = approval.status
+    if status == "pending" and run.cancel_requested:
+        status = "cancelled"
+    elif status == "pending" and approval.expires_at <= timezone.now():
+        status = "expired"
+    if status != "pending":
+        by = f" by {approval.decided_by}" if approval.decided_by else ""
+        details = {"status": status, "decided_by": approval.decided_by or None}
+        raise RelayError("already_decided", f"This call was already {status}{by}.", details=details)
+
+
+def _check_edit(tenant: Tenant, run: Run, name: str, input: Json) -> None:
+    live = catalog_of(tenant.pk, tenant.revision).tools.get(name)
+    for spec in (run.plan and run.plan.load().spec_of(name), live and live.spec):
+        if spec and (problem := spec.problem_with(input)):
+            raise invalid("input", problem)
+
+
+def _close(approval: Approval, status: Approval.Status) -> None:
+    approval.status, approval.decided_at = status, timezone.now()
+    approval.save(update_fields=["status", "approved_input", "comment", "decided_by", "decided_at"])
+    run = Run.objects.filter(pk=approval.run_id)
+    if not run.filter(status="awaiting_approval").update(status="queued"):
+        run.update(nudged=True)
+    bus.publish_on_commit(topics.QUEUE)
+    bus.publish_on_commit(topics.approvals(approval.tenant_id))

@@ -1,0 +1,52 @@
+"""Ending a run from outside its task."""
+
+from django.db import transaction
+
+from runs_app import topics
+from runs_app.models import Run
+from runs_app.store.journal import Journal
+from runs_app.store.locks import lock_tenants
+from runs_app.store.spending import Accounts
+from runs_app.store.steps import write_steps
+from sessions_app.bus import bus
+from sessions_app.errors import RelayError
+
+
+@transaction.atomic
+def cancel(tenant_id: int, run_id: str, *, unless_paused: bool = False) -> None:
+    lock_tenants(tenant_id)
+    run = Run.objects.filter(tenant_id=tenant_id, pk=run_id).first()
+    if run is None or run.is_final or (unless_paused and run.approvals.exists()):
+        return
+    if run.status == "running":
+        request_cancel(run)
+    else:
+        end(run)
+
+
+def request_cancel(run: Run) -> None:
+    """Ask a running run to stop. Its task knows what it must finish first."""
+    Run.objects.filter(pk=run.pk).update(cancel_requested=True)
+    bus.publish_on_commit(topics.CANCEL, run.pk)
+
+
+@transaction.atomic
+def fail(tenant_id: int, run_id: str, stamp: int, error: RelayError) -> None:
+    """Fail a run whose task gave up, unless the run has moved on since that stamp."""
+    lock_tenants(tenant_id)
+    if run := Run.objects.filter(pk=run_id, stamp=stamp).first():
+        end(run, error)
+
+
+def end(run: Run, error: RelayError | None = None) -> None:
+    """Cancel or fail the run as it is stored. The caller holds its tenant's lock."""
+    journal, accounts = Journal(run), Accounts([])
+    if error:
+        journal.fail(error, run.calls.all())
+    else:
+        journal.finish("cancelled", run.calls.all())
+    step = journal.take_step()
+    write_steps([step], accounts)
+    accounts.save()
+    bus.publish_on_commit(run.pk, step.entries)
+    bus.publish_on_commit(topics.CANCEL, run.pk)

@@ -1,0 +1,174 @@
+"""A run in memory, and the changes to it that its next commit will write."""
+
+import random
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any, TypedDict
+
+from runs_app.budgets import Hold
+from runs_app.events import Entry, RunEvent
+from runs_app.models import Approval, Run, ToolCall
+from runs_app.models.usage import totals
+from sessions_app import bulk, jsontext
+from sessions_app.bulk import Row
+from sessions_app.errors import RelayError
+from sessions_app.models import Message
+
+UNKNOWN = "The call may or may not have taken effect. Check before asking for it again."
+
+_PROGRESS = (
+    *("id", "status", "text", "finish_reason", "error", "finished_at", "stamp", "seq", "rounds"),
+    *("crashes", "reserved", "open_call", *Run.COUNTS),
+)
+
+
+class OpenCall(TypedDict):
+    """A model call in flight, and what it is known or thought to have used so far."""
+
+    model: str
+    accounts: list[str]
+    counts: dict[str, int]
+
+
+@dataclass
+class Step:
+    """One run's share of a commit."""
+
+    run: Row = field(default_factory=dict)
+    tenant_id: int = 0
+    expects: int = 0  # the run's stamp before this step
+    entries: list[Entry] = field(default_factory=list)
+    events: list[Row] = field(default_factory=list)
+    messages: list[Row] = field(default_factory=list)
+    calls: dict[str, Row] = field(default_factory=dict)
+    approvals: list[Row] = field(default_factory=list)
+    # Of each model call that ended: its accounts, what it had reserved, and a row of usage.
+    charges: list[tuple[list[str], int, Row]] = field(default_factory=list)
+    hold: Hold | None = None
+    closes_approvals: bool = False
+
+
+def new_stamp() -> int:
+    return random.getrandbits(62)
+
+
+class Journal:
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self._step = Step()
+
+    def take_step(self, hold: Hold | None = None) -> Step:
+        step, self._step = self._step, Step()
+        step.tenant_id, step.expects, step.hold = self.run.tenant_id, self.run.stamp, hold
+        self.run.stamp = new_stamp()
+        step.run = bulk.row(self.run, _PROGRESS)
+        return step
+
+    def emit(self, event: RunEvent) -> None:
+        self.run.seq = seq = self.run.seq + 1
+        row = {
+            "run_id": self.run.id,
+            "seq": seq,
+            "type": event["type"],
+            "data": jsontext.dumps(event),
+        }
+        self._step.entries.append((seq, event))
+        self._step.events.append(row | {"at": bulk.timestamp(datetime.now(UTC))})
+
+    def keep_message(self, message: Message) -> None:
+        self._step.messages.append(bulk.row(message))
+
+    def keep_call(self, call: ToolCall) -> None:
+        self._step.calls[call.id] = bulk.row(call)
+
+    def keep_approval(self, approval: Approval) -> None:
+        self._step.approvals.append(bulk.row(approval))
+
+    def finish_call(self, call: ToolCall, output: Any, *, is_error: bool = False) -> None:
+        call.state, call.output, call.is_error = "finished", output, is_error
+        self._tell_result(call)
+
+    def fail_call(self, call: ToolCall, why: str) -> None:
+        self.finish_call(call, {"error": why}, is_error=True)
+
+    def lose_call(self, call: ToolCall, output: dict[str, Any]) -> None:
+        """Finish a call whose outcome cannot be known."""
+        call.state, call.is_error = "unknown", True
+        call.output = output | {"outcome": "unknown", "advice": UNKNOWN}
+        self._tell_result(call)
+
+    def _tell_result(self, call: ToolCall) -> None:
+        event: Any = {
+            "type": "tool_result",
+            "tool_call_id": call.id,
+            "name": call.name,
+            "output": call.output,
+        }
+        self.emit(event | {"is_error": True} if call.is_error else event)
+        self.keep_call(call)
+
+    def settle(self, outcome: str, ms: int = 0) -> None:
+        """Charge the open model call for what it used, and free what it had reserved."""
+        run = self.run
+        if run.reserved is None:
+            return
+        call: OpenCall = run.open_call
+        counts, model = call["counts"], call["model"]
+        for name, count in counts.items():
+            setattr(run, name, getattr(run, name) + count)
+        day = datetime.now(UTC).date().isoformat()
+        row = {
+            "tenant_id": run.tenant_id,
+            "day": day,
+            "model": model,
+            "skill": run.skill,
+            "app_id": run.app_id,
+        }
+        self._step.charges.append((call["accounts"], run.reserved, row | counts))
+        run.reserved = run.open_call = None
+        self.emit(
+            {
+                "type": "model_call",
+                "model": model,
+                "usage": totals(counts),
+                "outcome": outcome,
+                "ms": ms,
+            }
+        )
+
+    def pause(self) -> None:
+        self.run.status = Run.Status.AWAITING_APPROVAL
+        self.emit(
+            {
+                "type": "paused",
+                "text": self.run.text,
+                "usage": self.run.usage,
+                "model": self.run.model,
+            }
+        )
+
+    def finish(self, reason: str, calls: Iterable[ToolCall] = ()) -> None:
+        run = self.run
+        self._close(Run.Status.CANCELLED if reason == "cancelled" else Run.Status.DONE, calls)
+        run.finish_reason = reason
+        self.emit({"type": "usage", "usage": run.usage, "model": run.model})
+        self.emit({"type": "text", "text": run.text})
+        self.emit({"type": "done", "usage": run.usage, "finish_reason": reason})
+
+    def fail(self, error: RelayError, calls: Iterable[ToolCall] = ()) -> None:
+        self._close(Run.Status.FAILED, calls)
+        code = "internal_error" if error.code == "internal" else error.code
+        self.run.error = {"code": code, "message": error.message}
+        self.emit({"type": "error", "code": code, "message": error.message})
+
+    def _close(self, status: Run.Status, calls: Iterable[ToolCall]) -> None:
+        """However a run ends, it leaves no money reserved and no call without a result."""
+        self.settle("interrupted")
+        for call in calls:
+            self._step.closes_approvals |= call.state == "waiting"
+            if call.state == "started":
+                self.lose_call(call, {"error": f"The run ended ({status}) during the call."})
+            elif not call.is_finished:
+                self.fail_call(call, f"The run ended ({status}) before the call could run.")
+        self.run.status, self.run.finished_at = status, datetime.now(UTC)

@@ -1,0 +1,71 @@
+"""The accounts of budgets, as one transaction sees and changes them under its tenants' locks."""
+
+from collections.abc import Iterable
+
+from runs_app.budgets import Hold
+from runs_app.models import Spend
+from sessions_app import bulk
+from sessions_app.bulk import Row
+
+
+class Accounts:
+    def __init__(self, holds: Iterable[tuple[int, Hold]]) -> None:
+        """Reads the accounts that these tenants' holds are limited by."""
+        limited = [
+            (tenant_id, account)
+            for tenant_id, hold in holds
+            for account, limit in hold.limits.items()
+            if limit is not None
+        ]
+        sql = (
+            "SELECT tenant_id, account, spent, reserved FROM runs_app_spend "
+            f"WHERE tenant_id {bulk.ANY} AND account {bulk.ANY}"
+        )
+        rows = (
+            bulk.select(sql, *(list(set(each)) for each in zip(*limited, strict=True)))
+            if limited
+            else []
+        )
+        self._before = {(row[0], row[1]): row[2:] for row in rows}
+        self._changes: dict[tuple[int, str], Row] = {}
+
+    def exhausted(self, tenant_id: int, hold: Hold) -> str | None:
+        """An account that could not cover the hold even if no other call held anything."""
+        for account, left, _ in self._room(tenant_id, hold):
+            if left < hold.least or left <= 0:
+                return account
+        return None
+
+    def reserve(self, tenant_id: int, hold: Hold) -> int | None:
+        """What was reserved, or None if the call must wait for others to settle."""
+        amount = hold.most
+        for _, left, held in self._room(tenant_id, hold):
+            if held and left - held < hold.most:
+                return None
+            amount = min(amount, left)
+        self.add(tenant_id, hold.limits, reserved=amount)
+        return amount
+
+    def add(
+        self, tenant_id: int, accounts: Iterable[str], *, spent: int = 0, reserved: int = 0
+    ) -> None:
+        for account in accounts:
+            blank = {"tenant_id": tenant_id, "account": account, "spent": 0, "reserved": 0}
+            change = self._changes.setdefault((tenant_id, account), blank)
+            change["spent"] += spent
+            change["reserved"] += reserved
+
+    def save(self) -> None:
+        bulk.insert(Spend, list(self._changes.values()), or_add=("spent", "reserved"))
+
+    def _room(self, tenant_id: int, hold: Hold) -> Iterable[tuple[str, int, int]]:
+        """Each limited account, with what is unspent and how much of that is held."""
+        for account, limit in hold.limits.items():
+            if limit is not None:
+                spent, held = self._before.get((tenant_id, account), (0, 0))
+                change = self._changes.get((tenant_id, account), {})
+                yield (
+                    account,
+                    limit - spent - change.get("spent", 0),
+                    held + change.get("reserved", 0),
+                )

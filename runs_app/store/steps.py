@@ -1,0 +1,106 @@
+"""Writing the steps of many runs, with one statement for each table."""
+
+from typing import NamedTuple
+
+from django.utils import timezone
+
+from runs_app import topics
+from runs_app.models import Approval, Event, Run, ToolCall, Usage
+from runs_app.store.journal import Step
+from runs_app.store.spending import Accounts
+from sessions_app import bulk
+from sessions_app.bulk import Row
+from sessions_app.bus import bus
+from sessions_app.models import Message
+
+_CALL_PROGRESS = ("input", "target", "state", "note", "output", "is_error")
+_STANDING = f"""
+    SELECT run.id, run.stamp, run.reserved, run.cancel_requested, run.nudged, tenant.revision,
+        EXISTS (SELECT 1 FROM runs_app_run WHERE status = 'queued' AND tenant_id = run.tenant_id)
+    FROM runs_app_run run JOIN sessions_app_tenant tenant ON tenant.id = run.tenant_id
+    WHERE run.id {bulk.ANY}
+"""
+
+
+class Fenced(Exception):
+    """Another process, or an erasure, has taken the run away."""
+
+
+class Standing(NamedTuple):
+    """What a run learns with each commit."""
+
+    stamp: int
+    reserved: int | None
+    cancel_requested: bool
+    nudged: bool
+    revision: int
+    has_queue: bool
+    exhausted: str | None = None
+
+
+def write_steps(steps: list[Step], accounts: Accounts) -> list[Standing | Exception]:
+    if not steps:
+        return []
+    rows = bulk.select(_STANDING, [step.run["id"] for step in steps])
+    standings = {run_id: Standing(*rest) for run_id, *rest in rows}
+    due = [
+        step for step in steps if (s := standings.get(step.run["id"])) and s.stamp == step.expects
+    ]
+    _charge(due, accounts)
+    runs = []
+    for step in due:
+        run_id = step.run["id"]
+        standings[run_id] = standing = _advance(step, standings[run_id], accounts)
+        runs.append(step.run | {"reserved": standing.reserved, "status": _status(step, standing)})
+    bulk.update(Run, runs)
+    bulk.insert(Event, [row for step in due for row in step.events])
+    bulk.insert(Message, [row for step in due for row in step.messages])
+    bulk.insert(
+        ToolCall, [row for step in due for row in step.calls.values()], or_set=_CALL_PROGRESS
+    )
+    bulk.insert(Approval, [row for step in due for row in step.approvals])
+    _announce(due, runs, standings)
+    # A step whose stamp was there before it came is the retry of a commit that did go through.
+    return [
+        s if (s := standings.get(step.run["id"])) and s.stamp == step.run["stamp"] else Fenced()
+        for step in steps
+    ]
+
+
+def _charge(steps: list[Step], accounts: Accounts) -> None:
+    usage: dict[tuple[object, ...], Row] = {}
+    for step in steps:
+        for names, reserved, row in step.charges:
+            accounts.add(step.tenant_id, names, spent=row["cost"], reserved=-reserved)
+            key = (row["app_id"], row["day"], row["model"], row["skill"])
+            before = usage.get(key, {})
+            usage[key] = row | {name: row[name] + before.get(name, 0) for name in Usage.COUNTS}
+    bulk.insert(Usage, list(usage.values()), or_add=Usage.COUNTS)
+
+
+def _advance(step: Step, standing: Standing, accounts: Accounts) -> Standing:
+    reserved, exhausted = step.run["reserved"], None
+    if step.hold and not (exhausted := accounts.exhausted(step.tenant_id, step.hold)):
+        reserved = accounts.reserve(step.tenant_id, step.hold)
+    return standing._replace(stamp=step.run["stamp"], reserved=reserved, exhausted=exhausted)
+
+
+def _status(step: Step, standing: Standing) -> str:
+    has_news = standing.nudged or standing.cancel_requested
+    return (
+        "queued" if step.run["status"] == "awaiting_approval" and has_news else step.run["status"]
+    )
+
+
+def _announce(steps: list[Step], runs: list[Row], standings: dict[str, Standing]) -> None:
+    for step in steps:
+        if step.closes_approvals:
+            pending = Approval.objects.filter(run_id=step.run["id"], status="pending")
+            pending.update(status="cancelled", decided_at=timezone.now())
+        if step.closes_approvals or step.approvals:
+            bus.publish_on_commit(topics.approvals(step.tenant_id))
+    if any(
+        run["status"] == "queued" or (run["status"] != "running" and standings[run["id"]].has_queue)
+        for run in runs
+    ):
+        bus.publish_on_commit(topics.QUEUE)
