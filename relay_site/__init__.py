@@ -1,0 +1,1 @@
+"""Every door into Relay: settings, routes, the API, streams, pages and commands."""

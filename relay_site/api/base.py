@@ -1,0 +1,45 @@
+"""The base of every API view."""
+
+import functools
+from typing import Any, ClassVar, cast
+from urllib.parse import unquote
+
+from rest_framework.generics import GenericAPIView
+from rest_framework.serializers import Serializer
+
+from sessions_app.callers import Caller
+from sessions_app.errors import invalid
+from sessions_app.models.sessions import MAX_NAME_LENGTH
+
+
+class View(GenericAPIView):
+    # The key needs one of these.
+    scopes: ClassVar[tuple[str, ...]] = ("manage",)
+    metadata_class = None
+
+    @property
+    def caller(self) -> Caller:
+        return cast(Caller, self.request.auth)
+
+    @property
+    def id(self) -> str:
+        """The `{id}` in the path."""
+        try:
+            text = unquote(self.kwargs["id"], errors="strict")
+        except UnicodeDecodeError:
+            raise invalid("id", "This is not percent-encoded UTF-8.") from None
+        if len(text) > MAX_NAME_LENGTH or "\0" in text:
+            raise invalid("id", f"An id has at most {MAX_NAME_LENGTH} characters, and no NUL.")
+        return text
+
+    def body(self, shape: type[Serializer]) -> dict[str, Any]:
+        return _checker(shape).run_validation(self.request.data)
+
+    def query(self, shape: type[Serializer]) -> dict[str, Any]:
+        return _checker(shape).run_validation(self.request.query_params.dict())
+
+
+@functools.cache
+def _checker(shape: type[Serializer]) -> Serializer:
+    """Shared between requests, because building a serializer costs more than using it."""
+    return shape()

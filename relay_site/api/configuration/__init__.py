@@ -1,0 +1,1 @@
+"""The routes on which a tenant configures itself, one file for each kind of row."""

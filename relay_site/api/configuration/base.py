@@ -1,0 +1,110 @@
+"""What all configuration routes do alike: list, create or update by name, read and delete."""
+
+from typing import Any, ClassVar
+
+from django.core.exceptions import ValidationError
+from django.db import models, transaction
+from django.db.models import QuerySet
+from django.urls import URLPattern, path
+from rest_framework import serializers
+from rest_framework.mixins import ListModelMixin
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.viewsets import ViewSetMixin
+
+from relay_site.api.base import View
+from relay_site.api.fields import Flag, NoUnknownFields, Text
+from sessions_app import changes
+from sessions_app.errors import not_found
+from sessions_app.models import Tenant
+
+
+class RowShape(NoUnknownFields, serializers.ModelSerializer):
+    """The rules on values are the model's, so that the API and the admin cannot disagree."""
+
+    serializer_field_mapping = {
+        **serializers.ModelSerializer.serializer_field_mapping,
+        models.CharField: Text,
+        models.TextField: Text,
+        models.BooleanField: Flag,
+    }
+
+    def create(self, values: dict[str, Any]) -> Any:
+        return self.update(self.Meta.model(tenant=self.context["view"].caller.tenant), values)
+
+    def update(self, row: Any, values: dict[str, Any]) -> Any:
+        try:
+            self.apply(row, values)
+            row.clean_fields()
+            row.clean()
+        except ValidationError as error:
+            names = _names_by_source(self)
+            problems = {
+                names.get(field, "body"): found for field, found in error.message_dict.items()
+            }
+            raise serializers.ValidationError(problems) from None
+        changes.save(row, actor=self.context["view"].caller.actor)
+        return row
+
+    def apply(self, row: Any, values: dict[str, Any]) -> None:
+        for name, value in values.items():
+            setattr(row, name, value)
+
+
+def _names_by_source(shape: Any, prefix: str = "") -> dict[str, str]:
+    names = {}
+    for name, field in shape.fields.items():
+        is_nested = field.source == "*" and isinstance(field, serializers.Serializer)
+        names |= _names_by_source(field, f"{name}.") if is_nested else {field.source: prefix + name}
+    return names
+
+
+class Configure(ViewSetMixin, ListModelMixin, View):
+    noun: ClassVar[str]
+    # The field by which a POST finds its row, as the body and as the model spell it.
+    named_by: ClassVar[tuple[str, str]] = ("name", "name")
+    lookup_field = "pk"
+    order = "pk"
+
+    @classmethod
+    def routes(cls, prefix: str) -> list[URLPattern]:
+        return [
+            path(prefix, cls.as_view({"get": "list", "post": "create"})),
+            path(f"{prefix}/<id>", cls.as_view({"get": "retrieve", "delete": "destroy"})),
+        ]
+
+    def get_queryset(self) -> QuerySet[Any]:
+        model = self.get_serializer_class().Meta.model  # type: ignore[attr-defined]
+        return model.objects.filter(tenant=self.caller.tenant)
+
+    def get_object(self) -> Any:
+        is_possible = self.lookup_field != "pk" or (self.id.isascii() and self.id.isdecimal())
+        if is_possible and (
+            row := self.get_queryset().filter(**{self.lookup_field: self.id}).first()
+        ):
+            return row
+        raise not_found(self.noun, self.id)
+
+    def existing(self) -> QuerySet[Any]:
+        in_body, in_model = self.named_by
+        return self.get_queryset().filter(**{in_model: str(self.request.data.get(in_body))})
+
+    @transaction.atomic
+    def create(self, request: Request) -> Response:
+        # Two requests for one new name must not both find it free.
+        Tenant.objects.select_for_update(no_key=True).get(pk=self.caller.tenant.pk)
+        row = self.existing().first()
+        shape = self.get_serializer(row, data=dict(request.data), partial=row is not None)
+        shape.is_valid(raise_exception=True)
+        shape.save()
+        return Response(shape.data, status=200 if row else 201)
+
+    def retrieve(self, request: Request, id: str) -> Response:
+        return Response(self.get_serializer(self.get_object()).data)
+
+    def destroy(self, request: Request, id: str) -> Response:
+        self.remove(self.get_object())
+        return Response(status=204)
+
+    def remove(self, row: Any) -> None:
+        changes.delete(row, actor=self.caller.actor)

@@ -1,0 +1,53 @@
+"""`/v1/api-keys`."""
+
+from typing import Any
+
+from django.db.models import QuerySet
+from rest_framework import serializers
+
+from relay_site.api.configuration.base import Configure, RowShape
+from sessions_app.errors import RelayError
+from sessions_app.models import ApiKey, App, Scope
+from sessions_app.tenants import revoke_key
+
+
+class KeyShape(RowShape):
+    app = serializers.SlugField(max_length=64, required=False)
+    scopes = serializers.ListField(child=serializers.ChoiceField(Scope.values), required=False)
+    key = serializers.CharField(
+        source="token", read_only=True, required=False, help_text="Shown once."
+    )
+
+    class Meta:
+        model = ApiKey
+        fields = ("id", "name", "app", "scopes", "budget_usd", "hint", "created_at", "key")
+
+    def apply(self, row: Any, values: dict[str, Any]) -> None:
+        caller = self.context["view"].caller
+        app = values.pop("app", caller.app.name)
+        super().apply(row, values)
+        if lacking := set(row.scopes) - caller.scopes:
+            raise RelayError(
+                "forbidden", f"A key cannot grant a scope that it lacks: {min(lacking)}."
+            )
+        if row.pk is None:
+            row.app, _ = App.objects.get_or_create(tenant=row.tenant, name=app)
+            row.token = row.issue()
+
+
+class Keys(Configure):
+    noun = "api_key"
+    serializer_class = KeyShape
+
+    def get_queryset(self) -> QuerySet[ApiKey]:
+        return super().get_queryset().filter(revoked_at=None).select_related("app")
+
+    def existing(self) -> QuerySet[ApiKey]:
+        return (
+            super()
+            .existing()
+            .filter(app__name=str(self.request.data.get("app", self.caller.app.name)))
+        )
+
+    def remove(self, row: ApiKey) -> None:
+        revoke_key(row, actor=self.caller.actor)

@@ -1,0 +1,92 @@
+"""`/v1/tools`."""
+
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from relay_site.api.configuration.base import Configure, RowShape
+from relay_site.api.fields import Flag, NoUnknownFields, Object, Text
+from skills_app.catalog import catalog_of
+from skills_app.models import Connector, Tool
+from skills_app.network.validators import same_origin
+from skills_app.tools.base import ToolSpec
+
+POLICY_FIELDS = ("requires_approval", "approval_rule", "approval_ttl_s", "idempotent", "timeout_s")
+
+
+class PolicyShape(RowShape):
+    requiresApproval = Flag(required=False, allow_null=True, write_only=True)
+
+    def validate(self, values: dict[str, Any]) -> dict[str, Any]:
+        if "requiresApproval" in values:
+            alias = values.pop("requiresApproval")
+            if values.setdefault("requires_approval", alias) != alias:
+                raise serializers.ValidationError(
+                    {"requiresApproval": "It contradicts requires_approval."}
+                )
+        return values
+
+
+class HttpShape(NoUnknownFields):
+    method = serializers.ChoiceField(Tool.METHODS)
+    url = Text()
+    headers = serializers.DictField(child=Text(allow_blank=True), required=False, write_only=True)
+
+
+class ToolShape(PolicyShape):
+    input_schema = Object(required=False)
+    http = HttpShape(source="*")
+
+    class Meta:
+        model = Tool
+        fields = (
+            "id",
+            "name",
+            "description",
+            "input_schema",
+            "http",
+            "requiresApproval",
+            *POLICY_FIELDS,
+        )
+
+    def apply(self, row: Tool, values: dict[str, Any]) -> None:
+        if (
+            row.headers
+            and "headers" not in values
+            and not same_origin(row.url, values.get("url", row.url))
+        ):
+            raise ValidationError(
+                {"headers": "The host changed, so give the headers again, or {}."}
+            )
+        super().apply(row, values)
+
+
+class Tools(Configure):
+    noun = "tool"
+    serializer_class = ToolShape
+    order = "name"
+
+    def list(self, request: Request, *args: Any, **kwargs: Any) -> Response:
+        """All that a skill can name: the tenant's tools, its connectors' and the operator's."""
+        catalog = catalog_of(self.caller.tenant.pk, self.caller.tenant.revision)
+        specs: Any = [tool.spec for tool in catalog.tools.values()]
+        page = self.paginate_queryset(specs) or []
+        return self.get_paginated_response(
+            [_shown(spec, catalog.sources[spec.name]) for spec in page]
+        )
+
+
+def _shown(spec: ToolSpec, source: object) -> Any:
+    if isinstance(source, Tool):
+        return ToolShape(source).data
+    return {
+        "id": None,
+        "name": spec.name,
+        "description": spec.description,
+        "input_schema": spec.input_schema,
+        "connector_id": source.slug if isinstance(source, Connector) else None,
+        **{name: getattr(spec.policy, name) for name in POLICY_FIELDS},
+    }

@@ -1,0 +1,74 @@
+"""Turns any exception into the API's one error body."""
+
+import logging
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from django.core.exceptions import SuspiciousOperation
+from django.http import HttpResponse
+from rest_framework import exceptions
+
+from relay_site.api.formats import json_response
+from sessions_app.database import AWAY, note_outage
+from sessions_app.errors import RelayError, internal, invalid, unavailable
+
+logger = logging.getLogger(__name__)
+
+
+def handle_exception(exception: Exception, context: dict[str, Any]) -> HttpResponse:
+    return error_response(exception, context["request"].scope["request_id"])
+
+
+def error_response(exception: Exception, request_id: str) -> HttpResponse:
+    error = _as_relay_error(exception, request_id)
+    body = {
+        "type": error.type,
+        "code": error.code,
+        "message": error.message,
+        "request_id": request_id,
+    }
+    response = json_response(
+        {"error": body | {"details": error.details} if error.details else body}, error.status
+    )
+    if error.status == 401:
+        response["WWW-Authenticate"] = "Bearer"
+    if error.retry_after is not None or error.code == "rate_limited":
+        response["Retry-After"] = max(math.ceil(error.retry_after or 0), 1)
+    return response
+
+
+def _as_relay_error(exception: Exception, request_id: str) -> RelayError:
+    match exception:
+        case RelayError():
+            return exception
+        case exceptions.ValidationError():
+            details = dict(_problems(exception.detail, ""))
+            message = " ".join(
+                f"{field}: {' '.join(problems)}" for field, problems in details.items()
+            )
+            return RelayError("invalid_body", message, details=details)
+        case exceptions.MethodNotAllowed():
+            return RelayError("method_not_allowed", str(exception.detail))
+        case exceptions.ParseError() | SuspiciousOperation() | UnicodeDecodeError():
+            return invalid("request", str(exception))
+    if isinstance(exception, AWAY):
+        note_outage()
+        logger.warning("Request %s found the database away: %s", request_id, exception)
+        return unavailable()
+    logger.error("Request %s failed", request_id, exc_info=exception)
+    return internal()
+
+
+def _problems(detail: Any, path: str) -> Iterator[tuple[str, list[str]]]:
+    """DRF's nested errors, by the dotted path of each field."""
+    if isinstance(detail, list) and all(isinstance(each, str) for each in detail):
+        yield path or "body", [str(each) for each in detail]
+    elif isinstance(detail, str):
+        yield path or "body", [str(detail)]
+    else:
+        for key, inner in detail.items() if isinstance(detail, dict) else enumerate(detail):
+            if inner:
+                yield from _problems(
+                    inner, path if key == "non_field_errors" else f"{path}.{key}".lstrip(".")
+                )

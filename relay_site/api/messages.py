@@ -1,0 +1,70 @@
+"""`POST /v1/sessions/{id}/messages`: the main job."""
+
+from typing import Any
+
+from rest_framework import serializers
+from rest_framework.request import Request
+
+from relay_site.api.base import View
+from relay_site.api.fields import Flag, Text, Texts
+from relay_site.streams.handoff import Handoff
+from relay_site.streams.reply import Reply
+from relay_site.streams.runs import MessageConsumer
+from relay_site.streams.sse import Sse
+from runs_app import service
+from sessions_app.errors import invalid
+from sessions_app.models.sessions import MAX_NAME_LENGTH
+
+MAX_SKILLS = 32
+MAX_IDEMPOTENCY_KEY = 255
+
+
+class Audience(serializers.Serializer):
+    skills = Texts(required=False, allow_null=True, max_length=MAX_SKILLS)
+    user_id = Text(required=False, allow_null=True, max_length=MAX_NAME_LENGTH)
+
+
+class SendMessageBody(Audience):
+    prompt = Text()
+    stream = Flag(default=False)
+    modelKey = Text(required=False, allow_null=True, max_length=200)
+    agent = Text(required=False, allow_null=True, max_length=128)
+    on_busy = serializers.ChoiceField(["queue", "reject", "interrupt"], default="queue")
+    on_disconnect = serializers.ChoiceField(["cancel", "continue"], required=False)
+
+    def validate_prompt(self, prompt: str) -> str:
+        if not prompt.strip():
+            raise serializers.ValidationError("This field may not be blank.")
+        return prompt
+
+
+def ask_of(request: Request, body: dict[str, Any], session: str | None) -> service.Ask:
+    key = request.META.get("HTTP_IDEMPOTENCY_KEY") or None
+    if key and len(key) > MAX_IDEMPOTENCY_KEY:
+        raise invalid("Idempotency-Key", f"It has at most {MAX_IDEMPOTENCY_KEY} characters.")
+    return service.Ask(
+        prompt=body["prompt"],
+        session=session,
+        skills=body.get("skills") or [],
+        model=body.get("modelKey") or "",
+        agent=body.get("agent") or "",
+        user_id=body.get("user_id") or "",
+        on_busy=body["on_busy"],
+        idempotency_key=key,
+    )
+
+
+class SendMessage(View):
+    scopes = ("chat",)
+
+    def post(self, request: Request, id: str) -> Handoff:
+        body = self.body(SendMessageBody)
+        ask = ask_of(request, body, self.id)
+        on_disconnect = body.get("on_disconnect", "continue" if ask.idempotency_key else "cancel")
+        return Handoff(
+            MessageConsumer(
+                service.prepare(self.caller, ask),
+                Sse if body["stream"] else Reply,
+                cancel_on_disconnect=on_disconnect == "cancel",
+            )
+        )

@@ -1,0 +1,43 @@
+"""Lists, a page at a time, by the key of the last row seen."""
+
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from django.db.models import QuerySet
+from rest_framework import serializers
+from rest_framework.pagination import BasePagination
+from rest_framework.response import Response
+
+from relay_site.api.fields import Text
+from sessions_app.errors import invalid
+
+
+class PageQuery(serializers.Serializer):
+    cursor = Text(required=False, allow_blank=True, max_length=256)
+    limit = serializers.IntegerField(default=50, min_value=1, max_value=200)
+
+
+class Paging(BasePagination):
+    """A view names its `order`: one unique field, with a minus for newest first."""
+
+    def paginate_queryset(self, queryset: Any, request: Any, view: Any = None) -> list[Any]:
+        asked, field = view.query(PageQuery), view.order.removeprefix("-")
+        rows = list(_after(queryset, view.order, asked.get("cursor"))[: asked["limit"] + 1])
+        page = rows[: asked["limit"]]
+        self._next = str(getattr(page[-1], field)) if len(rows) > len(page) else None
+        return page
+
+    def get_paginated_response(self, data: Any) -> Response:
+        return Response({"data": data, "next_cursor": self._next})
+
+
+def _after(rows: QuerySet | list[Any], order: str, cursor: str | None) -> Any:
+    field = order.removeprefix("-")
+    if isinstance(rows, list):
+        later = (row for row in rows if getattr(row, field) > (cursor or ""))
+        return sorted(later, key=lambda row: getattr(row, field))
+    try:
+        beyond = {f"{field}__{'gt' if order == field else 'lt'}": cursor} if cursor else {}
+        return rows.filter(**beyond).order_by(order)
+    except (ValueError, ValidationError):
+        raise invalid("cursor", "This is not a cursor of this list.") from None

@@ -1,0 +1,19 @@
+"""What a tenant knows about an end user: the `user_profile` context source."""
+
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from relay_site.api.base import View
+from sessions_app.errors import not_found
+
+
+class UserProfile(View):
+    def get(self, request: Request, id: str) -> Response:
+        if profile := self.caller.tenant.profiles.filter(user_id=self.id).first():
+            return Response(profile.data)
+        raise not_found("profile", self.id)
+
+    def put(self, request: Request, id: str) -> Response:
+        data = dict(request.data)
+        self.caller.tenant.profiles.update_or_create(user_id=self.id, defaults={"data": data})
+        return Response(data)

@@ -1,0 +1,88 @@
+"""How runs, their calls and their approvals are shown."""
+
+from typing import Any
+
+from rest_framework import serializers
+
+from relay_site.api.fields import Object
+from runs_app.models import Approval, Run, ToolCall
+
+
+class UsageShape(serializers.Serializer):
+    tokens_in = serializers.IntegerField()
+    tokens_out = serializers.IntegerField()
+    cache_read_tokens = serializers.IntegerField()
+    cache_write_tokens = serializers.IntegerField()
+    cost_usd = serializers.FloatField()
+
+
+class PendingApprovalShape(serializers.Serializer):
+    tool_call_id = serializers.CharField(source="pk")
+    name = serializers.CharField()
+    input = Object()
+
+
+class ToolCallShape(serializers.Serializer[ToolCall]):
+    tool_call_id = serializers.CharField(source="pk")
+    name = serializers.CharField()
+    input = serializers.JSONField()
+    output = serializers.JSONField(allow_null=True)
+    is_error = serializers.BooleanField()
+
+
+class RunShape(serializers.ModelSerializer):
+    session_id = serializers.CharField(source="session.name", allow_null=True)
+    finish_reason = serializers.SerializerMethodField()
+    usage = UsageShape()
+    tool_calls = ToolCallShape(source="calls", many=True)
+    pending_approvals = PendingApprovalShape(source="pending", many=True)
+    error = Object(allow_null=True)
+
+    class Meta:
+        model = Run
+        fields: tuple[str, ...] = (
+            *("id", "session_id", "user_id", "status", "model", "text", "finish_reason", "usage"),
+            *(
+                "tool_calls",
+                "pending_approvals",
+                "error",
+                "created_at",
+                "started_at",
+                "finished_at",
+            ),
+        )
+
+    def get_finish_reason(self, run: Run) -> str | None:
+        return run.finish_reason or None
+
+
+class RunDetailShape(RunShape):
+    skills = serializers.SerializerMethodField(help_text="The version of each skill that it used.")
+    steps = serializers.SerializerMethodField(help_text="Its audit log.")
+
+    class Meta(RunShape.Meta):
+        fields = (*RunShape.Meta.fields, "prompt", "skills", "steps")
+
+    def get_skills(self, run: Run) -> dict[str, int]:
+        return run.plan.content["skills"] if run.plan else {}
+
+    def get_steps(self, run: Run) -> list[dict[str, Any]]:
+        events = run.events.exclude(type="text_delta").order_by("seq")
+        return [event.data | {"at": event.at} for event in events]
+
+
+class ApprovalShape(serializers.ModelSerializer):
+    tool_call_id = serializers.CharField(source="pk")
+    run_id = serializers.CharField()
+    session_id = serializers.CharField(source="run.session.name", allow_null=True)
+    user_id = serializers.CharField(source="run.user_id", allow_blank=True)
+    input = Object()
+    approved_input = Object(allow_null=True)
+
+    class Meta:
+        model = Approval
+        fields = (
+            *("tool_call_id", "run_id", "session_id", "user_id", "name", "input", "reason"),
+            *("status", "approved_input", "decided_by", "decided_at", "comment"),
+            *("created_at", "expires_at"),
+        )

@@ -1,0 +1,112 @@
+"""Queueing, reading, following and cancelling runs."""
+
+import asyncio
+from contextlib import suppress
+from typing import Any
+
+from django.db.models import Prefetch, QuerySet
+from rest_framework import serializers
+from rest_framework.mixins import ListModelMixin
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from relay_site.api.base import View
+from relay_site.api.fields import Text
+from relay_site.api.messages import SendMessageBody, ask_of
+from relay_site.api.run_shapes import RunDetailShape, RunShape
+from relay_site.streams.handoff import Handoff, later
+from relay_site.streams.runs import RunConsumer
+from relay_site.streams.sse import Sse
+from runs_app import service
+from runs_app.models import Approval, Run
+from sessions_app.database import in_thread
+from sessions_app.errors import not_found
+from sessions_app.models.sessions import MAX_NAME_LENGTH
+
+CANCEL_WAIT_SECONDS = 1
+
+
+class QueueRunBody(SendMessageBody):
+    session_id = Text(required=False, allow_null=True, max_length=MAX_NAME_LENGTH)
+
+
+class RunsQuery(serializers.Serializer):
+    status = serializers.ChoiceField(Run.Status.values, required=False)
+    session_id = Text(required=False, source="session__name")
+
+
+class RunView(View):
+    scopes: Any = ("chat", "approve", "manage")
+    serializer_class: Any = RunDetailShape
+
+    def get_queryset(self) -> QuerySet[Run]:
+        pending = Prefetch(
+            "approvals", Approval.objects.filter(status="pending"), to_attr="pending"
+        )
+        return (
+            service.runs_of(self.caller)
+            .select_related("session")
+            .prefetch_related("calls", pending)
+        )
+
+    def find(self, runs: QuerySet[Run], run_id: str) -> Run:
+        if run := runs.filter(pk=run_id).first():
+            return run
+        raise not_found("run", run_id)
+
+    def shown(self, run_id: str) -> Any:
+        return self.get_serializer(self.find(self.get_queryset(), run_id)).data
+
+
+class Runs(ListModelMixin, RunView):
+    serializer_class = RunShape
+    order = "-id"
+
+    def get(self, request: Request) -> Response:
+        return self.list(request)
+
+    def filter_queryset(self, queryset: Any) -> Any:
+        return queryset.filter(**self.query(RunsQuery)).defer("prompt", "payload")
+
+    def post(self, request: Request) -> Handoff:
+        self.caller.require("chat")
+        body = self.body(QueueRunBody)
+        order = service.prepare(self.caller, ask_of(request, body, body.get("session_id")))
+
+        async def queue() -> Any:
+            run = (await service.start(order, queue=True)).run
+            handoff["X-Run-Id"] = run.id
+            return await in_thread(self.shown, run.id)
+
+        handoff = later(queue, status=202)
+        return handoff
+
+
+class RunDetail(RunView):
+    def get(self, request: Request, id: str) -> Response:
+        return Response(self.shown(self.id))
+
+
+class RunEvents(RunView):
+    def get(self, request: Request, id: str) -> Handoff:
+        run = self.find(service.runs_of(self.caller), self.id)
+        return Handoff(
+            RunConsumer(self.caller, Sse, run, request.META.get("HTTP_LAST_EVENT_ID", ""))
+        )
+
+
+class CancelRun(RunView):
+    scopes = ("chat", "manage")
+
+    def post(self, request: Request, id: str) -> Handoff:
+        run = self.find(service.runs_of(self.caller, to_change=True), self.id)
+        service.cancel(run.tenant_id, run.id)
+
+        async def once_ended() -> Any:
+            with suppress(TimeoutError), service.follow(run.id, str(run.seq)) as follower:
+                async with asyncio.timeout(CANCEL_WAIT_SECONDS):
+                    async for _ in follower:
+                        pass
+            return await in_thread(self.shown, run.id)
+
+        return later(once_ended)

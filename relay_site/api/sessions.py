@@ -1,0 +1,96 @@
+"""An app's sessions and their transcripts."""
+
+from typing import Any
+
+from django.db.models import QuerySet
+from rest_framework import serializers
+from rest_framework.mixins import ListModelMixin
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from relay_site.api.base import View
+from relay_site.api.messages import Audience, SendMessage
+from relay_site.streams.handoff import Handoff, later
+from runs_app import service
+from sessions_app.errors import not_found
+from sessions_app.models import Message, Session
+
+
+class SessionShape(serializers.ModelSerializer):
+    id = serializers.CharField(source="name")
+
+    class Meta:
+        model = Session
+        fields = ("id", "user_id", "created_at")
+
+
+class MessageShape(serializers.Serializer[Message]):
+    role = serializers.ChoiceField(["user", "assistant"])
+    kind = serializers.ChoiceField(Message.Kind.values)
+    content = serializers.SerializerMethodField()
+    run_id = serializers.CharField()
+    interrupted = serializers.SerializerMethodField()
+    created_at = serializers.DateTimeField()
+
+    def get_content(self, message: Message) -> list[dict[str, Any]]:
+        return [block for block in message.content if "thinking" not in block["type"]]
+
+    def get_interrupted(self, message: Message) -> bool:
+        return message.kind == "interrupted"
+
+
+class SessionView(View):
+    scopes = ("chat",)
+    serializer_class: Any = SessionShape
+
+    def sessions(self) -> QuerySet[Session]:
+        return Session.objects.filter(
+            tenant=self.caller.tenant, app=self.caller.app, name__isnull=False
+        )
+
+    def session(self) -> Session:
+        if session := self.sessions().filter(name=self.id).first():
+            return session
+        raise not_found("session", self.id)
+
+
+class Sessions(ListModelMixin, SessionView):
+    order = "-id"
+
+    def get_queryset(self) -> QuerySet[Session]:
+        return self.sessions()
+
+    def get(self, request: Request) -> Response:
+        return self.list(request)
+
+
+class SessionDetail(SessionView):
+    def get(self, request: Request, id: str) -> Response:
+        return Response(SessionShape(self.session()).data)
+
+    def put(self, request: Request, id: str) -> Handoff:
+        body = self.body(Audience)
+        ask = service.Ask("", self.id, body.get("skills") or [], user_id=body.get("user_id") or "")
+        order = service.prepare(self.caller, ask)
+        session, created = service.open_session(self.caller.app, self.id, ask.user_id)
+
+        async def once_warm() -> Any:
+            await service.warm(order)
+            return SessionShape(session).data
+
+        return later(once_warm, status=201 if created else 200)
+
+    def delete(self, request: Request, id: str) -> Response:
+        service.erase_session(self.session())
+        return Response(status=204)
+
+
+class Messages(ListModelMixin, SendMessage, SessionView):
+    serializer_class = MessageShape
+    order = "position"
+
+    def get_queryset(self) -> QuerySet[Message]:
+        return self.session().messages.exclude(kind__in=("withdrawn", "summary"))
+
+    def get(self, request: Request, id: str) -> Response:
+        return self.list(request)

@@ -1,0 +1,28 @@
+"""The routes under /v1."""
+
+from django.urls import path
+
+from relay_site.api import approvals, profiles, runs, sessions, usage
+from relay_site.api.configuration.connectors import Connectors
+from relay_site.api.configuration.keys import Keys
+from relay_site.api.configuration.skills import Skills
+from relay_site.api.configuration.tools import Tools
+
+urlpatterns = [
+    path("sessions/<id>/messages", sessions.Messages.as_view()),
+    path("sessions/<id>", sessions.SessionDetail.as_view()),
+    path("sessions", sessions.Sessions.as_view()),
+    path("runs", runs.Runs.as_view()),
+    path("runs/<id>", runs.RunDetail.as_view()),
+    path("runs/<id>/events", runs.RunEvents.as_view()),
+    path("runs/<id>/cancel", runs.CancelRun.as_view()),
+    path("runs/<id>/approve", approvals.Approve.as_view()),
+    path("runs/<id>/reject", approvals.Reject.as_view()),
+    path("approvals", approvals.Approvals.as_view()),
+    path("users/<id>/profile", profiles.UserProfile.as_view()),
+    path("usage", usage.UsageReport.as_view()),
+    *Skills.routes("skills"),
+    *Tools.routes("tools"),
+    *Connectors.routes("connectors"),
+    *Keys.routes("api-keys"),
+]

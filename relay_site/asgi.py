@@ -1,0 +1,12 @@
+"""The ASGI application: plain ASGI, so that it runs whole on uvicorn and on Daphne."""
+
+import os
+
+import django
+
+os.environ.setdefault("DJANGO_SETTINGS_MODULE", "relay_site.settings")
+django.setup(set_prefix=False)
+
+from relay_site.routing import application  # noqa: E402
+
+__all__ = ["application"]

@@ -1,0 +1,105 @@
+"""Runs Django's views on a few threads, and gives a request that must wait to its consumer."""
+
+import io
+import tempfile
+from typing import IO, Any
+
+from django.core.handlers.asgi import ASGIRequest
+from django.core.handlers.base import BaseHandler
+from django.http import HttpResponseBase, StreamingHttpResponse
+from django.urls import Resolver404, get_resolver
+
+from relay_site.api.errors import error_response
+from relay_site.streams.handoff import Handoff, start_message
+from sessions_app.database import Threads, in_thread
+from sessions_app.errors import RelayError
+from sessions_app.ids import new_id
+
+MAX_BODY_BYTES = 2**20
+MAX_UPLOAD_BYTES = 32 * 2**20
+UPLOAD_PATHS = ("/admin/",)
+API_PATHS = ("/v1/", "/health")
+
+# Pages have their own threads, so that a slow one never holds up the API.
+_on_page_thread = Threads("pages", 4)
+
+
+class HttpHandler:
+    def __init__(self) -> None:
+        self._pages = BaseHandler()
+        self._pages.load_middleware()
+
+    async def __call__(self, scope: dict[str, Any], receive: Any, send: Any) -> None:
+        scope["request_id"] = request_id = new_id("req")
+        try:
+            with await _read_body(scope, receive) as body:
+                if f"{scope['path']}/".startswith(API_PATHS):
+                    response = await in_thread(_call_api, scope, body)
+                else:
+                    response = await _on_page_thread(self._call_page, scope, body)
+        except ConnectionError:
+            return
+        except Exception as error:
+            response = error_response(error, request_id)
+        response["X-Request-Id"] = request_id
+        if isinstance(response, Handoff):
+            await response.consumer(scope | {"response": response}, receive, send)
+        else:
+            await _send(response, send)
+
+    def _call_page(self, scope: dict[str, Any], body: IO[bytes]) -> HttpResponseBase:
+        return self._pages.get_response(ASGIRequest(scope, body))
+
+
+def _call_api(scope: dict[str, Any], body: IO[bytes]) -> HttpResponseBase:
+    request = ASGIRequest(scope, body)
+    try:
+        # Still percent-encoded, because an id may hold a slash.
+        request.resolver_match = match = get_resolver().resolve(scope["raw_path"].decode("latin-1"))
+    except Resolver404:
+        raise RelayError("not_found", "There is no such route.") from None
+    response = match.func(request, *match.args, **match.kwargs)
+    return response.render() if hasattr(response, "render") else response
+
+
+async def _read_body(scope: dict[str, Any], receive: Any) -> IO[bytes]:
+    headers = dict(scope["headers"])
+    is_upload = scope["path"].startswith(UPLOAD_PATHS) and b"multipart/" in headers.get(
+        b"content-type", b""
+    )
+    limit = MAX_UPLOAD_BYTES if is_upload else MAX_BODY_BYTES
+    body: IO[bytes] = tempfile.SpooledTemporaryFile(MAX_BODY_BYTES) if is_upload else io.BytesIO()  # noqa: SIM115
+    announced, more = int(headers.get(b"content-length", 0)), True
+    while max(announced, body.tell()) <= limit:
+        if not more:
+            # DRF takes a request with no length, such as a chunked one, to have no body.
+            if not announced and body.tell():
+                others = [each for each in scope["headers"] if each[0] != b"content-length"]
+                scope["headers"] = [*others, (b"content-length", b"%d" % body.tell())]
+            body.seek(0)
+            return body
+        message = await receive()
+        if message["type"] == "http.disconnect":
+            raise ConnectionError
+        body.write(message.get("body", b""))
+        more = message.get("more_body", False)
+    raise RelayError("body_too_large", f"The body is over the limit of {limit // 2**20} MiB.")
+
+
+async def _send(response: HttpResponseBase, send: Any) -> None:
+    if not isinstance(response, StreamingHttpResponse):
+        content = response.content  # type: ignore[attr-defined]
+        if response.status_code not in (204, 304):
+            response.headers.setdefault("Content-Length", str(len(content)))
+        await send(start_message(response))
+        await send({"type": "http.response.body", "body": content})
+        return
+    await send(start_message(response))
+    chunks = iter(response)
+    try:
+        # Each chunk may be made on another thread, so an iterator must not keep a cursor open.
+        while (chunk := await _on_page_thread(next, chunks, None)) is not None:
+            await send({"type": "http.response.body", "body": chunk, "more_body": True})
+        await send({"type": "http.response.body"})
+    finally:
+        await _on_page_thread(response.close)

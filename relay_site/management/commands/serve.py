@@ -1,0 +1,67 @@
+"""`relay serve`: migrates, then serves everything."""
+
+import socket
+from argparse import ArgumentParser
+from typing import Any
+
+from django.conf import settings
+from django.core.exceptions import ValidationError
+from django.core.management import BaseCommand, CommandError
+
+from relay_site import setup
+from relay_site.demo import prepare_demo
+from relay_site.servers import SERVERS
+
+
+class Command(BaseCommand):
+    help = "Migrate, then serve the API, sockets, pages, queued runs and chores."
+    requires_system_checks = ()
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("--host", default="127.0.0.1")
+        parser.add_argument("--port", type=int, default=3001)
+        parser.add_argument("--workers", type=int, default=1)
+        parser.add_argument("--server", choices=SERVERS, default="uvicorn")
+        parser.add_argument(
+            "--demo", action="store_true", help="add the demo tenant, and print its keys"
+        )
+
+    def handle(
+        self, *, host: str, port: int, workers: int, server: str, demo: bool, **_: Any
+    ) -> None:
+        if workers < 1:
+            raise CommandError("--workers must be 1 or more.")
+        if workers > 1 and not setup.can_be_many():
+            raise CommandError(f"Several workers {setup.NEEDS_BOTH}.")
+        if workers > 1 and server == "daphne":
+            raise CommandError(
+                "Daphne is one process: use uvicorn, or start `serve` on several ports."
+            )
+        setup.migrate()
+        with setup.admitted():
+            url = settings.RELAY_PUBLIC_URL or f"http://{_shown(host)}:{port}"
+            try:
+                welcome = prepare_demo(url) if demo else ""
+            except ValidationError as error:
+                raise CommandError(" ".join(error.messages)) from None
+            listener = _listen(host, port)
+            self.stdout.write(
+                f"Relay is serving.\n\n  API        {url}/v1\n  Admin      {url}/admin/"
+            )
+            self.stdout.write(f"  Data       {settings.RELAY_DATA_DIR}{welcome}")
+            self.stdout.flush()
+            SERVERS[server](listener, workers)
+
+
+def _shown(host: str) -> str:
+    return "localhost" if host in ("127.0.0.1", "0.0.0.0", "::", "::1") else host
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family, backlog=4096)
+    except (OSError, OverflowError) as error:
+        raise CommandError(f"Cannot listen on {host}:{port}: {error}") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener

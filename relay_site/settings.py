@@ -1,0 +1,161 @@
+"""Django's settings and Relay's own, read from the environment."""
+
+import hashlib
+import secrets
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import environ
+
+from relay_site.data_dir import kept_secret
+
+env = environ.Env()
+
+# Relay's own settings. docs/settings.md explains each.
+
+RELAY_DATA_DIR = Path(env.str("RELAY_DATA_DIR", "relay-data")).expanduser().resolve()
+RELAY_DATA_DIR.mkdir(mode=0o700, parents=True, exist_ok=True)
+RELAY_PUBLIC_URL = env.str("RELAY_PUBLIC_URL", "").rstrip("/")
+RELAY_ALLOW_PRIVATE_HOSTS = env.str("RELAY_ALLOW_PRIVATE_HOSTS", "")
+RELAY_RATE_LIMIT_PER_MINUTE = env.int("RELAY_RATE_LIMIT_PER_MINUTE", 600)
+RELAY_MAX_ACTIVE_RUNS = env.int("RELAY_MAX_ACTIVE_RUNS", 200)
+RELAY_MAX_QUEUED_RUNS = env.int("RELAY_MAX_QUEUED_RUNS", 10_000)
+RELAY_TENANT_BUDGET_USD = Decimal(env.str("RELAY_TENANT_BUDGET_USD", "100"))
+RELAY_LEASE_SECONDS = env.float("RELAY_LEASE_SECONDS", 15)
+RELAY_DRAIN_SECONDS = env.int("RELAY_DRAIN_SECONDS", 25)
+RELAY_TOOL_MODULES = [name.strip() for name in env.list("RELAY_TOOL_MODULES", default=[])]
+ANTHROPIC_API_KEY = env.str("ANTHROPIC_API_KEY", "")
+ANTHROPIC_BASE_URL = env.str("ANTHROPIC_BASE_URL", "") or "https://api.anthropic.com"
+REDIS_URL = env.str("REDIS_URL", "")
+
+# Security
+
+DEBUG = False
+SECRET_KEY = env.str("RELAY_SECRET_KEY", "") or kept_secret(
+    RELAY_DATA_DIR / "secret_key", lambda: secrets.token_urlsafe(50)
+)
+ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]"]
+if RELAY_PUBLIC_URL:
+    _public = urlsplit(RELAY_PUBLIC_URL)
+    ALLOWED_HOSTS.append(_public.hostname or "")
+    CSRF_TRUSTED_ORIGINS = [f"{_public.scheme}://{_public.netloc}"]
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = RELAY_PUBLIC_URL.startswith("https:")
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
+    for name in ("UserAttributeSimilarity", "MinimumLength", "CommonPassword", "NumericPassword")
+]
+
+# Storage
+
+_database: dict[str, Any] = (
+    env.db_url("DATABASE_URL")
+    if env.str("DATABASE_URL", "")
+    else {"ENGINE": "django.db.backends.sqlite3", "NAME": RELAY_DATA_DIR / "relay.sqlite3"}
+)
+_options: dict[str, Any]
+if _database["ENGINE"].endswith("sqlite3"):
+    _options = {
+        "transaction_mode": "IMMEDIATE",
+        "timeout": 20,
+        "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA secure_delete=ON",
+    }
+else:
+    _options = {
+        "connect_timeout": 3,
+        "tcp_user_timeout": 10_000,
+        "prepare_threshold": 0,
+    }
+DATABASES = {
+    "default": _database
+    | {"CONN_MAX_AGE": None, "OPTIONS": _options | _database.get("OPTIONS", {})}
+}
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+
+if REDIS_URL:
+    CHANNEL_LAYERS = {
+        "default": {
+            "BACKEND": "channels_redis.pubsub.RedisPubSubChannelLayer",
+            "CONFIG": {
+                "hosts": [{"address": REDIS_URL, "socket_connect_timeout": 3}],
+                # Pub/sub ignores Redis's database numbers, so installations differ by prefix.
+                "prefix": "relay" + hashlib.sha256(f"bus:{SECRET_KEY}".encode()).hexdigest()[:12],
+            },
+        }
+    }
+
+TASKS = {"default": {"BACKEND": "django_tasks_db.DatabaseBackend", "QUEUES": ["default"]}}
+
+# The application
+
+INSTALLED_APPS = [
+    "relay_site",
+    "runs_app",
+    "skills_app",
+    "skills_app.demo",
+    "sessions_app",
+    "django.contrib.admin",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.sessions",
+    "django.contrib.messages",
+    "django.contrib.staticfiles",
+    "django_tasks",
+    "django_tasks_db",
+]
+ROOT_URLCONF = "relay_site.urls"
+ASGI_APPLICATION = "relay_site.asgi.application"
+TIME_ZONE = "UTC"
+USE_I18N = False
+
+REST_FRAMEWORK = {
+    "DEFAULT_AUTHENTICATION_CLASSES": ["relay_site.api.access.BearerKey"],
+    "DEFAULT_PERMISSION_CLASSES": ["relay_site.api.access.HasScope"],
+    "DEFAULT_PARSER_CLASSES": ["relay_site.api.formats.JsonParser"],
+    "DEFAULT_RENDERER_CLASSES": ["relay_site.api.formats.JsonRenderer"],
+    "DEFAULT_CONTENT_NEGOTIATION_CLASS": "relay_site.api.formats.NoNegotiation",
+    "DEFAULT_PAGINATION_CLASS": "relay_site.api.paging.Paging",
+    "EXCEPTION_HANDLER": "relay_site.api.errors.handle_exception",
+    "UNAUTHENTICATED_USER": None,
+    "COERCE_DECIMAL_TO_STRING": False,
+}
+
+# Pages. The API has no cookies, and passes through none of this middleware.
+
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+]
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        # A wheel carries this folder inside relay_site, where APP_DIRS finds it.
+        "DIRS": [Path(__file__).parent.parent / "templates"],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ]
+        },
+    }
+]
+STATIC_URL = "/static/"
+WHITENOISE_USE_FINDERS = True
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s %(message)s"}},
+    "handlers": {"console": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "root": {"handlers": ["console"], "level": "WARNING"},
+    "loggers": {"django": {"handlers": [], "level": "ERROR"}},
+}

@@ -1,0 +1,1 @@
+"""Channels consumers for whatever has to wait, and one encoder per wire format."""

@@ -1,0 +1,29 @@
+"""What a wire format is: one small encoder over a run's events."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar
+
+from runs_app.events import Error, RunEvent
+from runs_app.models import Run
+from sessions_app.errors import RelayError
+
+
+class Encoder(ABC):
+    # A stream's headers go out at once. Otherwise the output is one JSON body, and the encoder
+    # may raise a RelayError to answer with that instead.
+    streams: ClassVar[bool] = True
+    headers: ClassVar[dict[str, str]] = {}
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+
+    @abstractmethod
+    def encode(self, cursor: str, event: RunEvent) -> str: ...
+
+
+def failure_of(event: Error) -> RelayError:
+    return RelayError(event["code"].removesuffix("_error"), event["message"])
+
+
+def message_id(run: Run) -> str:
+    return run.id.replace("run_", "msg_")

@@ -1,0 +1,155 @@
+"""The HTTP consumers that carry a run to a client, in any format."""
+
+import asyncio
+from collections.abc import Callable
+
+from django.http import HttpResponse
+
+from relay_site.streams.encoder import Encoder
+from relay_site.streams.handoff import Consumer
+from runs_app import service
+from runs_app.cursor import Frame
+from runs_app.events import LAST
+from runs_app.follow import Follower
+from runs_app.models import Run
+from sessions_app import revocations
+from sessions_app.background import spawn
+from sessions_app.database import in_thread
+from sessions_app.errors import RelayError
+
+STALL_SECONDS = 30
+KEEP_ALIVE = ": keep-alive\n\n"
+STREAM_HEADERS = {"Cache-Control": "no-cache, no-transform", "X-Accel-Buffering": "no"}
+
+Format = Callable[[Run], Encoder]
+
+
+class RunConsumer(Consumer):
+    """Sends a run's events after a cursor, until the run is final."""
+
+    def __init__(
+        self, credential: revocations.Credential, format: Format, run: Run, cursor: str = ""
+    ) -> None:
+        self._credential, self._format, self._run, self._cursor = credential, format, run, cursor
+        self._is_complete = self._client_left = self._is_revoked = False
+        self._sends = 0  # odd while one is under way
+
+    async def handle(self, body: bytes) -> None:
+        self.head["X-Run-Id"] = self._run.id
+        with (
+            service.follow(self._run.id, self._cursor) as follower,
+            revocations.watching(self._credential, lambda: self._revoke(follower)),
+        ):
+            leaving = spawn(self._notice_leaving(follower))
+            try:
+                encoder = self._format(self._run)
+                await (self._stream if encoder.streams else self._answer)(follower, encoder)
+            finally:
+                leaving.cancel()
+
+    def select(self, frames: list[Frame]) -> list[Frame]:
+        self._is_complete = bool(frames) and frames[-1][1]["type"] in LAST
+        return frames
+
+    async def _answer(self, follower: Follower, encoder: Encoder) -> None:
+        async for frames in follower:
+            text = "".join([encoder.encode(*frame) for frame in self.select(frames)])
+            if self._is_complete:
+                return await self.respond(HttpResponse(text, content_type="application/json"))
+        if self._is_revoked:
+            raise RelayError("unauthorized", "The key has been revoked.")
+        raise RelayError("unavailable", "This process is stopping. The run goes on.", retry_after=1)
+
+    async def _stream(self, follower: Follower, encoder: Encoder) -> None:
+        for name, value in (STREAM_HEADERS | encoder.headers).items():
+            self.head[name] = value
+        await self.begin("text/event-stream")
+        await self.send_body(b"", more_body=True)
+        try:
+            async with asyncio.timeout(None) as patience:
+                self._watch_for_stall(patience, self._sends)
+                async for frames in follower:
+                    text = "".join([encoder.encode(*frame) for frame in self.select(frames)])
+                    await self._send_text(text if frames else KEEP_ALIVE)
+                    if self._is_complete:
+                        return
+                await self.send_body(b"")
+        except TimeoutError:
+            return  # unfinished, so the server closes the connection
+        finally:
+            self._watchdog.cancel()
+
+    async def _send_text(self, text: str) -> None:
+        self._sends += 1
+        await self.base_send(
+            {
+                "type": "http.response.body",
+                "body": text.encode(),
+                "more_body": not self._is_complete,
+            }
+        )
+        self._sends += 1
+
+    def _watch_for_stall(self, patience: asyncio.Timeout, sends_before: int) -> None:
+        """Drop a client that has stopped reading. It can resume from its last id."""
+        if self._sends % 2 and self._sends == sends_before:
+            patience.reschedule(0)
+        loop = asyncio.get_running_loop()
+        self._watchdog = loop.call_later(
+            STALL_SECONDS, self._watch_for_stall, patience, self._sends
+        )
+
+    async def _notice_leaving(self, follower: Follower) -> None:
+        await self.receive()
+        self._client_left = True
+        follower.stop()
+
+    def _revoke(self, follower: Follower) -> None:
+        self._is_revoked = True
+        follower.stop()
+
+
+class MessageConsumer(RunConsumer):
+    """Starts a run, and sends it until it is final or waits for a decision."""
+
+    _run: Run
+
+    def __init__(self, order: service.Order, format: Format, *, cancel_on_disconnect: bool) -> None:
+        super().__init__(order.caller, format, None)  # type: ignore[arg-type]
+        self._order, self._cancel_on_disconnect = order, cancel_on_disconnect
+
+    async def handle(self, body: bytes) -> None:
+        run = self._run = (await service.start(self._order)).run
+        # A repeated request passes over the pauses that the run has already come out of.
+        self._first_pause = run.seq + (run.status != "awaiting_approval")
+        try:
+            await super().handle(body)
+        finally:
+            if (
+                self._cancel_on_disconnect
+                and not self._is_complete
+                and (self._client_left or self._is_revoked)
+            ):
+                await in_thread(lambda: service.cancel(run.tenant_id, run.id, unless_paused=True))
+
+    def select(self, frames: list[Frame]) -> list[Frame]:
+        for at, (cursor, event) in enumerate(frames):
+            if event["type"] == "paused" and int(cursor) >= self._first_pause:
+                return super().select(
+                    [
+                        *frames[: at + 1],
+                        (
+                            cursor,
+                            {"type": "usage", "usage": event["usage"], "model": event["model"]},
+                        ),
+                        (
+                            cursor,
+                            {
+                                "type": "done",
+                                "usage": event["usage"],
+                                "finish_reason": "tool_calls",
+                            },
+                        ),
+                    ]
+                )
+        return super().select(frames)
