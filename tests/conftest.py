@@ -23,6 +23,7 @@ from tests.support.stand_in import StandIn
 
 MARKERS = [
     "both_servers: runs once on uvicorn and once on Daphne",
+    "logs_an_error: the shared server is expected to log an error",
     "provider_refuses: the stand-in model is expected to answer 400",
 ]
 SHARED_SETTINGS = {
@@ -156,12 +157,15 @@ def shared_server(new_site):
 
 @pytest.fixture
 def server(request, shared_server):
-    """The shared server. What it logs during a test is shown if the test fails."""
+    """The shared server. The test fails if the server logs an error meanwhile."""
     running = shared_server(getattr(request, "param", "uvicorn"))
     logged = len(running.output)
     with running.site.orm():
         yield running
-    print(running.output[logged:], end="")
+    log = running.output[logged:]
+    print(log, end="")
+    if not request.node.get_closest_marker("logs_an_error"):
+        assert " ERROR " not in log and "Traceback" not in log, log
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from tests.support.scripts import script, together, use
 def test_a_new_message_is_answered_and_the_model_knows_the_call_is_pending(tenant, paused, on_busy):
     reply = tenant.chat.say(script({"text": "Not yet."}), on_busy=on_busy)
     assert reply["content"][0]["text"] == "Not yet."
-    assert "pending" in tenant.last_request().results[0]
+    assert "has not run" in tenant.last_request().results[0]
     assert tenant.chat.run(paused)["status"] == "awaiting_approval"
 
 
@@ -75,7 +75,7 @@ def test_a_free_calls_result_is_kept_when_its_round_is_overtaken(tenant):
     tenant.chat.say(script({}))
     free, gated = tenant.last_request().results
     assert f"{tenant.marker}/lookup" in free
-    assert "pending" in gated
+    assert "has not run" in gated
     ok(tenant.admin.approve(run_id))
     tenant.chat.wait(run_id, "done")
     assert len(tenant.tool_calls("lookup")) == len(tenant.tool_calls("pay")) == 1

@@ -123,7 +123,7 @@ def test_repeating_a_call_whose_outcome_is_unknown_needs_approval(tenant, gate, 
     assert "unknown" in tenant.last_request().results[0]
     [approval] = tenant.admin.list("/v1/approvals")
     assert approval["tool_call_id"] == second["tool_call_id"]
-    assert "unknown" in approval["reason"]
+    assert "may have taken effect" in approval["reason"]
     assert len(tenant.tool_calls()) == 1
 
 

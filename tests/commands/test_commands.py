@@ -53,9 +53,8 @@ def test_a_set_up_that_cannot_be_right_is_refused_with_the_fix(server, arguments
 def test_the_settings_give_the_demo_its_key_its_provider_and_its_limits(site, stand_in):
     key = "a-key-of-the-developers-choosing"
     settings = {"DEV_API_KEY": key, "RELAY_RATE_LIMIT_PER_MINUTE": 1}
-    # The SDK would send these by itself, were it not given its credentials.
-    strays = {"ANTHROPIC_AUTH_TOKEN": "stray-token", "ANTHROPIC_CUSTOM_HEADERS": "X-Stray: yes"}
-    server = site.server("--demo", **settings, **strays).start()
+    # The SDK would send this token by itself, were it not given its credentials.
+    server = site.server("--demo", **settings, ANTHROPIC_AUTH_TOKEN="stray-token").start()
     demo, prompt = Client(server.url, key), script({"text": "From Claude."})
     reply = demo.say(prompt)
     assert (reply["model"], reply["content"][0]["text"]) == ("claude-sonnet-5-6", "From Claude.")

@@ -96,7 +96,7 @@ def test_any_other_started_call_is_not_repeated_and_its_outcome_is_unknown(crash
 def test_asking_for_that_call_again_needs_approval(crashed):
     tenant = crashed.asks_again
     tenant.chat.wait(tenant.run_id, "awaiting_approval")
-    assert "unknown" in tenant.admin.list("/v1/approvals")[0]["reason"]
+    assert "may have taken effect" in tenant.admin.list("/v1/approvals")[0]["reason"]
     assert len(tenant.tool_calls()) == 1
 
 

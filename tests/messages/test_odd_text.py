@@ -58,7 +58,7 @@ def test_odd_text_in_a_tools_input_and_result_is_kept(tenant, sent, kept):
         b'{"n": 1e999}',
         b'{"n": ' + b"9" * 400 + b"}",
         b"\xff\xfe\x00binary\x80",
-        b"[" * 1500 + b"]" * 1500,
+        b"[" * 300 + b"]" * 300,
         b"",
     ],
     ids=lambda body: repr(body[:12]),

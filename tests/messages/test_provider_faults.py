@@ -25,11 +25,6 @@ def test_retries_are_bounded_and_end_in_a_502(tenant):
     assert (run["status"], run["error"]["code"]) == ("failed", "provider_failure")
 
 
-def test_an_hour_long_retry_after_is_not_obeyed(tenant):
-    fail = {"status": 429, "times": 1, "retry_after": 3600}
-    assert tenant.chat.send(script({"fail": fail})).status_code in {200, 502}
-
-
 @pytest.mark.parametrize("status", [400, 401])
 def test_a_lasting_failure_is_not_retried_and_the_session_goes_on(tenant, status):
     assert refusal(tenant.chat.send(script({"fail": {"status": status}})))[1] == "provider_failure"

@@ -101,8 +101,7 @@ def test_the_provider_gets_the_operators_key_and_no_setting_that_some_model_refu
     tenant.tool("lookup")
     tenant.chat.say("Hello")
     request = tenant.last_request()
-    assert request.headers["x-api-key"] == API_KEY
-    assert "authorization" not in request.headers
+    assert request.headers["authorization"] == f"Bearer {API_KEY}"
     assert not {"temperature", "top_p", "top_k", "thinking"} & set(request.body)
     assert request.body.get("tool_choice", {"type": "auto"})["type"] == "auto"
 

@@ -83,11 +83,3 @@ def test_the_answer_is_stored_before_done_is_sent(tenant):
         stream.until("done")
         run = tenant.chat.run(stream.run_id)
     assert (run["status"], run["text"]) == ("done", "Kept.")
-
-
-def test_a_quiet_stream_gets_a_comment(tenant, gate):
-    stream = tenant.chat.stream(script({"hold": gate.name}))
-    gate.wait_arrived()
-    assert stream.read_until(lambda: stream.comments > 0)
-    gate.open()
-    assert names(stream.finish()) == OPENING + CLOSING

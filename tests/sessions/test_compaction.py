@@ -1,5 +1,7 @@
 """Long sessions compact: old turns become a summary, recent ones stay, the rows are kept."""
 
+import pytest
+
 from tests.support.scripts import script, use
 
 SUMMARY = "They talked at length."
@@ -52,16 +54,6 @@ def test_a_session_of_large_turns_outgrows_the_context_window_and_goes_on(tenant
     assert SUMMARY in summaries[-1]
 
 
-def test_a_failed_summary_fails_no_turn_and_loses_no_row(tenant):
-    tenant.tool("lookup")
-    summarise_as(tenant, {"fail": {"status": 400}})
-    for number in range(7):
-        turn(tenant, number, padding=150_000)
-    assert any(is_summary_call(request) for request in tenant.model_requests())
-    assert "Answer 5." in tenant.last_request()
-    assert "Answer 0." in str(tenant.chat.messages())
-
-
 def test_a_call_that_waited_through_a_compaction_still_reports_its_outcome(tenant):
     tenant.tool("lookup")
     tenant.tool("pay", "POST")
@@ -73,3 +65,26 @@ def test_a_call_that_waited_through_a_compaction_still_reports_its_outcome(tenan
     tenant.admin.approve(paused)
     tenant.chat.wait(paused, "done")
     assert f"{tenant.marker}/pay" in tenant.last_request().texts("user")[-1]
+
+
+def test_a_failed_summary_drops_nothing_and_is_tried_again(tenant):
+    tenant.tool("lookup")
+    summarise_as(tenant, {"fail": {"status": 400}})
+    for number in range(5):
+        turn(tenant, number, padding=150_000)
+    assert any(is_summary_call(request) for request in tenant.model_requests())
+    assert "Answer 0." in tenant.last_request()
+    summarise_as(tenant, {"text": SUMMARY})
+    turn(tenant, 5)
+    assert SUMMARY in tenant.last_request()
+    assert "Answer 0." in str(tenant.chat.messages())
+
+
+@pytest.mark.provider_refuses
+def test_a_turn_that_the_provider_finds_too_long_compacts_and_goes_on(tenant):
+    tenant.tool("lookup")
+    summarise_as(tenant, {"fail": {"status": 400, "times": 1}})
+    turn(tenant, 0, padding=450_000)
+    turn(tenant, 1, padding=450_000)
+    assert "too long" in tenant.stand_in.rejections(tenant.marker)[0]
+    assert SUMMARY in tenant.last_request()

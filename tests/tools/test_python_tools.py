@@ -33,6 +33,7 @@ def test_input_of_the_wrong_type_is_an_error_for_the_model(tenant):
     assert "dividend" in output["error"]
 
 
+@pytest.mark.logs_an_error
 def test_a_tool_error_is_passed_on_but_a_bugs_message_is_not(tenant):
     refused = outcome(tenant, use("divide", dividend=1, divisor=0))
     assert refused == (True, {"error": "Nothing can be divided by zero."})
