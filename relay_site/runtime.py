@@ -67,8 +67,6 @@ class Runtime:
     async def _stop(self) -> None:
         await worker.drain()
         await close_sessions()
-        if provider := operators_provider():
-            await provider.close()
 
 
 async def _warm_up() -> None:

@@ -4,10 +4,10 @@ import logging
 
 from runs_app.engine.execution import Execution
 from runs_app.engine.model_calls import ModelCall
-from runs_app.engine.transcript import Transcript, text_block
+from runs_app.engine.transcript import Line, Transcript, text_block
 from runs_app.providers.base import Model, ProviderError, Request
 from sessions_app import jsontext
-from sessions_app.models import Message
+from sessions_app.models.sessions import role_of
 
 MAX_MESSAGES = 400
 MAX_TOKENS = 120_000
@@ -61,7 +61,7 @@ def _max_bytes(model: Model) -> int:
     return int(min(model.window * WINDOW_SHARE, MAX_TOKENS) * 4)
 
 
-def _cut(window: list[Message], full_size: int) -> int:
+def _cut(window: list[Line], full_size: int) -> int:
     """The index of the first message to keep. It is a prompt, so no turn is cut in two."""
     cut = size = 0
     for kept, at in enumerate(reversed(range(len(window))), start=1):
@@ -73,11 +73,15 @@ def _cut(window: list[Message], full_size: int) -> int:
     return cut
 
 
-def _as_lines(messages: list[Message], max_bytes: int) -> str:
+def _as_lines(messages: list[Line], max_bytes: int) -> str:
     """The messages as JSON lines, with the longest shortened until all fit."""
     lines = [
         jsontext.encode(
-            {each.role: [block for block in each.content if "thinking" not in block["type"]]}
+            {
+                role_of(each.kind): [
+                    block for block in each.content if "thinking" not in block["type"]
+                ]
+            }
         )
         for each in messages
     ]

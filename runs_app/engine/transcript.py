@@ -2,13 +2,15 @@
 
 from collections.abc import Iterable
 
-from django.db.models import Subquery
+import msgspec
+from msgspec.structs import asdict
 
 from runs_app.models import ToolCall
 from runs_app.store.journal import Journal
-from sessions_app import jsontext
+from sessions_app import bulk, jsontext
 from sessions_app.jsontext import Json
 from sessions_app.models import Message
+from sessions_app.models.sessions import role_of
 
 Kind = Message.Kind
 
@@ -24,15 +26,39 @@ _NO_ANSWER = {"role": "assistant", "content": [text_block("[This turn ended with
 _INTERRUPTED = text_block("[The answer was interrupted here.]")
 
 
-def load_window(session_id: str) -> list[Message]:
+class Line(msgspec.Struct, gc=False):
+    """A `Message` in memory. A turn reads hundreds, and model instances would triple its cost."""
+
+    content: list[Json]
+    owed: list[str] | None
+    position: int
+    kind: str
+    run_id: str
+    context: str
+    size: int
+    signed_for: str
+    window_start: int
+
+
+_WINDOW = f"""
+    SELECT {", ".join(Line.__struct_fields__)} FROM sessions_app_message
+    WHERE session_id = %s AND position >= (
+        SELECT window_start FROM sessions_app_message
+        WHERE session_id = %s ORDER BY position DESC LIMIT 1
+    ) ORDER BY position
+"""
+
+
+def load_window(session_id: str) -> list[Line]:
     """The messages that no summary stands in for."""
-    messages = Message.objects.filter(session_id=session_id)
-    start = Subquery(messages.order_by("-position").values("window_start")[:1])
-    return list(messages.filter(position__gte=start).order_by("position"))
+    return [
+        Line(jsontext.decode(content), owed and jsontext.decode(owed), *rest)
+        for content, owed, *rest in bulk.select(_WINDOW, session_id, session_id)
+    ]
 
 
 class Transcript:
-    def __init__(self, journal: Journal, window: list[Message]) -> None:
+    def __init__(self, journal: Journal, window: list[Line]) -> None:
         self._journal, self.window = journal, window
         self.owed: list[str] = list(window[-1].owed or []) if window else []
         self._start = window[-1].window_start if window else 0
@@ -48,20 +74,19 @@ class Transcript:
 
     def add(self, kind: Kind, content: list[Json], *, context: str = "", signer: str = "") -> None:
         run = self._journal.run
-        message = Message(
-            session_id=run.session_id,
+        line = Line(
+            content=content,
+            owed=self.owed.copy() or None,
             position=self.window[-1].position + 1 if self.window else 0,
             kind=kind.value,
             run_id=run.id,
-            content=content,
             context=context,
             size=len(jsontext.encode([content, context])),
             signed_for=signer and self._signature(signer),
             window_start=self._start,
-            owed=self.owed.copy() or None,
         )
-        self.window.append(message)
-        self._journal.keep_message(message)
+        self.window.append(line)
+        self._journal.keep_message(Message(session_id=run.session_id, **asdict(line)))
 
     def summarise(self, summary: str, *, keep_from: int) -> None:
         """Let the summary stand in for the window's messages before this index."""
@@ -93,13 +118,13 @@ class Transcript:
             if content := _content(message, with_thinking=not stale or at > stale[-1]):
                 if awaits_answer and message.kind in ("prompt", "note"):
                     rendered.append(_NO_ANSWER)
-                rendered.append({"role": message.role, "content": content})
+                rendered.append({"role": role_of(message.kind), "content": content})
                 awaits_answer = message.kind in ("prompt", "results")
         return rendered
 
-    def _replayed(self) -> list[Message]:
-        summary: list[Message] = []
-        messages: list[Message] = []
+    def _replayed(self) -> list[Line]:
+        summary: list[Line] = []
+        messages: list[Line] = []
         for message in self.window:
             if message.kind == "summary":
                 summary = [message]
@@ -120,8 +145,8 @@ class Transcript:
         return f"{signer[:20]}:{self._start}"
 
 
-def _content(message: Message, *, with_thinking: bool) -> list[Json]:
-    if message.role == "user":
+def _content(message: Line, *, with_thinking: bool) -> list[Json]:
+    if role_of(message.kind) == "user":
         return (
             [text_block(message.context), *message.content] if message.context else message.content
         )

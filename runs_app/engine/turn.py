@@ -6,12 +6,11 @@ from runs_app.engine import compaction
 from runs_app.engine.execution import Cancelled, Execution
 from runs_app.engine.model_calls import ModelCall
 from runs_app.engine.tool_calls import ToolCalls, load_calls
-from runs_app.engine.transcript import Kind, Transcript, load_window, text_block
+from runs_app.engine.transcript import Kind, Line, Transcript, load_window, text_block
 from runs_app.models import Run, StoredPlan, ToolCall
 from runs_app.providers.base import Answer, Model, PromptTooLong, ProviderError, Request
 from runs_app.providers.choice import choose_model
 from sessions_app.errors import RelayError
-from sessions_app.models import Message
 from skills_app.context.base import Question
 from skills_app.context.resolver import resolve
 from skills_app.plans import Plan
@@ -29,14 +28,14 @@ def _load_plan(run: Run) -> Plan:
     return StoredPlan.objects.get(pk=run.plan_id or "").load()
 
 
-def _load_session(run: Run) -> tuple[list[Message], list[ToolCall]]:
+def _load_session(run: Run) -> tuple[list[Line], list[ToolCall]]:
     window = load_window(run.session_id)
     return window, load_calls(window[-1].owed) if window and window[-1].owed else []
 
 
 class Turn:
     def __init__(
-        self, execution: Execution, plan: Plan, window: list[Message], calls: list[ToolCall]
+        self, execution: Execution, plan: Plan, window: list[Line], calls: list[ToolCall]
     ) -> None:
         self._execution, self._run, self._plan = execution, execution.run, plan
         self._transcript = Transcript(execution, window)
@@ -122,6 +121,8 @@ class Turn:
         if answer.stop == "tool_use" and uses and run.rounds < self._plan.max_steps:
             run.rounds += 1
             transcript.owed += [self._calls.request(block).id for block in uses]
+            for block in uses:  # the gate refuses such a call, and no model API would take it back
+                block["input"] = block["input"] if isinstance(block["input"], dict) else {}
             transcript.add(Kind.ANSWER, answer.blocks, signer=self._signer)
             return True
         if answer.stop == "content_filter":  # sent again, it would be refused again

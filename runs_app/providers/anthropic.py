@@ -6,12 +6,15 @@ import logging
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from aiohttp import ClientSession
+
 from runs_app.providers.base import Answer, PromptTooLong, Provider, ProviderError, Request, Stop
 from sessions_app import jsontext
 from sessions_app.jsontext import Json
+from skills_app.network.sse import EventReader
 
 if TYPE_CHECKING:
-    from anthropic import APIStatusError, AsyncAnthropic
+    from anthropic import AsyncAnthropic
 
 SILENCE_SECONDS = 300
 
@@ -36,67 +39,81 @@ _DELTA_KEYS = {
     "input_json_delta": "partial_json",
 }
 _PASSING = ("overloaded_error", "api_error", "rate_limit_error", "timeout_error")
+_LASTING = (
+    "invalid_request_error",
+    "authentication_error",
+    "permission_error",
+    "not_found_error",
+    "billing_error",
+)
 
 logger = logging.getLogger(__name__)
 
 
 class Anthropic(Provider):
-    def __init__(self, api_key: str, base_url: str) -> None:
-        self._api_key, self._base_url = api_key, base_url
+    def __init__(self, api_key: str, base_url: str, session: Callable[[], ClientSession]) -> None:
+        self._api_key, self._base_url, self._session = api_key, base_url, session
         self._client: AsyncAnthropic | None = None
 
     async def warm(self) -> None:
         if self._client is None:
-            sdk = await asyncio.to_thread(importlib.import_module, "anthropic")  # takes a second
-            self._client = self._client or self._connect(sdk)
+            await asyncio.to_thread(importlib.import_module, "anthropic")  # takes a second
+            self._client = self._client or self._connect()
 
-    async def close(self) -> None:
-        if self._client:
-            await self._client.close()
-
-    def _connect(self, sdk: Any) -> "AsyncAnthropic":
+    def _connect(self) -> "AsyncAnthropic":
+        import anthropic
         import httpx2
 
-        limits = httpx2.Limits(max_connections=0, keepalive_expiry=30)  # aiohttp's "no limit"
-        return sdk.AsyncAnthropic(
+        from skills_app.network.transport import AiohttpTransport
+
+        client = anthropic.AsyncAnthropic(
             api_key=self._api_key,
             base_url=self._base_url,
             max_retries=0,
             timeout=httpx2.Timeout(SILENCE_SECONDS, connect=10),
             open_telemetry=False,
-            http_client=sdk.DefaultAioHttpClient(limits=limits, follow_redirects=False),
+            http_client=httpx2.AsyncClient(transport=AiohttpTransport(self._session())),
         )
+        client._custom_headers = {}  # the SDK fills them from the host's environment
+        return client
 
     async def stream(self, request: Request, answer: Answer, say: Callable[[str], None]) -> None:
         await self.warm()
         import anthropic
 
-        assert self._client
-        assembly = _Assembly(answer, say)
         try:
-            # The typed `messages.stream()` builds a model for every event, at twice the CPU.
-            events = await self._client.post(
-                "/v1/messages",
-                content=jsontext.encode(_body(request)),
-                cast_to=object,
-                stream=True,
-                stream_cls=anthropic.AsyncStream[object],
-            )
-            async with events:
-                async for event in events:
-                    assembly.add(event)
+            await self._read(request, _Assembly(answer, say))
         except anthropic.APIStatusError as error:
-            raise _failure(error) from None
+            wait = error.response.headers.get("retry-after", "")
+            raise _failure(error.status_code, error.type, error.message, wait) from None
         except anthropic.APIConnectionError:
-            raise ProviderError(
-                "The connection to the model provider failed.", passing=True
-            ) from None
-        except (LookupError, TypeError, ValueError, AttributeError, RecursionError):
+            message = "The connection to the model provider failed."
+            raise ProviderError(message, passing=True) from None
+        except (LookupError, TypeError, ValueError, AttributeError, RecursionError, OverflowError):
             raise ProviderError(
                 "The model provider's answer was malformed.", passing=True
             ) from None
         if answer.stop is None:
             raise ProviderError("The model provider's answer broke off.", passing=True)
+
+    async def _read(self, request: Request, assembly: "_Assembly") -> None:
+        """The SDK's typed stream builds an object for each event, at several times the CPU."""
+        import httpx2
+
+        assert self._client
+        response: Any = await self._client.post(
+            "/v1/messages",
+            content=jsontext.encode(_body(request)),
+            cast_to=httpx2.Response,
+            stream=True,
+        )
+        reader = EventReader()
+        try:
+            async for chunk in response.stream:
+                for event in reader.feed(chunk):
+                    assembly.add(event)
+        finally:
+            await response.aclose()
 
 
 def _body(request: Request) -> Json:
@@ -139,6 +156,8 @@ class _Assembly:
                 self._stop_reason = event["delta"].get("stop_reason") or self._stop_reason
             case "message_stop":
                 self._finish()
+            case "error":
+                raise _failure(200, event["error"]["type"], event["error"].get("message", ""))
 
     def _add_piece(self, index: int, key: str, piece: str) -> None:
         piece = jsontext.clean_text(piece)
@@ -161,17 +180,13 @@ class _Assembly:
         self._answer.blocks, self._answer.stop = list(self._blocks.values()), stop
 
 
-def _failure(error: "APIStatusError") -> ProviderError:
-    status, kind = error.status_code, error.type
-    if status == 413 or (status == 400 and "prompt is too long" in error.message):
+def _failure(status: int, kind: str | None, message: str, wait: str = "") -> ProviderError:
+    if status == 413 or "prompt is too long" in message:
         return PromptTooLong()
-    logger.warning(
-        "The model provider answered %s (%s), request %s", status, kind, error.request_id
-    )
-    wait = error.response.headers.get("retry-after", "")
+    kind = kind if kind in (*_PASSING, *_LASTING) else f"HTTP {status}"
+    logger.warning("The model provider answered with %s", kind)
     return ProviderError(
-        f"The model provider failed: {str(kind or status)[:40]}.",
-        # An error inside a stream has the status 200.
+        f"The model provider failed: {kind}.",
         passing=status in (408, 409, 429) or status >= 500 or kind in _PASSING,
         retry_after=float(wait) if wait.isdecimal() else 0,
     )

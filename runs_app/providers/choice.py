@@ -10,6 +10,7 @@ from runs_app.providers.demo import Demo
 from runs_app.providers.prices import listing_of
 from sessions_app.errors import RelayError
 from skills_app.catalog import Catalog
+from skills_app.network.guard import operators_session
 
 DEFAULT_TIERS = {
     "fast": "claude-haiku-5-5",
@@ -36,4 +37,4 @@ def choose_model(catalog: Catalog, tier: str, name: str = "") -> Model:
 @functools.cache
 def operators_provider() -> Anthropic | None:
     key = settings.ANTHROPIC_API_KEY
-    return Anthropic(key, settings.ANTHROPIC_BASE_URL) if key else None
+    return Anthropic(key, settings.ANTHROPIC_BASE_URL, operators_session) if key else None

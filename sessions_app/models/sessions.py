@@ -29,6 +29,10 @@ class Session(models.Model):
         return self.name or "(erased)"
 
 
+def role_of(kind: str) -> str:
+    return "assistant" if kind in ("answer", "interrupted") else "user"
+
+
 class Message(models.Model):
     """One line of a transcript. Only the session's running run adds them, and none is changed."""
 
@@ -59,7 +63,7 @@ class Message(models.Model):
 
     @property
     def role(self) -> str:
-        return "assistant" if self.kind in ("answer", "interrupted") else "user"
+        return role_of(self.kind)
 
     @property
     def text(self) -> str:

@@ -1,13 +1,14 @@
 """HTTP sessions that check each address as they connect to it, so DNS tricks gain nothing."""
 
 from typing import Any
+from urllib.request import getproxies
 
 import aiohttp
 from aiohttp.abc import ResolveResult
 
 from skills_app.network.policy import Grants
 
-_sessions: dict[tuple[Grants, bool], aiohttp.ClientSession] = {}
+_sessions: dict[tuple[Grants, bool] | None, aiohttp.ClientSession] = {}
 
 
 class Refused(aiohttp.ClientConnectionError):
@@ -43,6 +44,18 @@ def session(grants: Grants, *, once: bool = False) -> aiohttp.ClientSession:
         )
         made._retry_connection = not once
     return _sessions[grants, once]
+
+
+def operators_session() -> aiohttp.ClientSession:
+    """With no guard: only for addresses that the operator chose."""
+    if None not in _sessions:
+        _sessions[None] = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            # Looking for a proxy costs two thread hops on every request.
+            trust_env=bool(getproxies()),
+        )
+    return _sessions[None]
 
 
 async def close_sessions() -> None:

@@ -1,0 +1,50 @@
+"""Lets an SDK that is built on httpx2 send its requests through an aiohttp session."""
+
+from collections.abc import AsyncIterator
+
+import aiohttp
+import httpx2
+from yarl import URL
+
+# They describe the bytes on the wire, which aiohttp has already decoded.
+_UNDONE = (b"content-encoding", b"content-length", b"transfer-encoding")
+
+
+class AiohttpTransport(httpx2.AsyncBaseTransport):
+    """The session stays its owner's to close. Redirects are left to the client."""
+
+    def __init__(self, session: aiohttp.ClientSession) -> None:
+        self._session = session
+
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        limits = request.extensions.get("timeout", {})
+        try:
+            response = await self._session.request(
+                request.method,
+                URL(str(request.url), encoded=True),
+                headers=[(key.decode(), value.decode()) for key, value in request.headers.raw],
+                data=await request.aread() or None,
+                allow_redirects=False,
+                timeout=aiohttp.ClientTimeout(
+                    sock_connect=limits.get("connect"), sock_read=limits.get("read")
+                ),
+            )
+        except aiohttp.ClientError as error:
+            raise httpx2.ConnectError(str(error)) from error
+        headers = [each for each in response.raw_headers if each[0].lower() not in _UNDONE]
+        return httpx2.Response(response.status, headers=headers, stream=_Body(response))
+
+
+class _Body(httpx2.AsyncByteStream):
+    def __init__(self, response: aiohttp.ClientResponse) -> None:
+        self._response = response
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        try:
+            while chunk := await self._response.content.readany():
+                yield chunk
+        except aiohttp.ClientError as error:
+            raise httpx2.ReadError(str(error)) from error
+
+    async def aclose(self) -> None:
+        self._response.release()
