@@ -24,7 +24,7 @@ class Caller:
             raise RelayError("forbidden", f"This needs a key with the scope {' or '.join(any_of)}.")
 
     def is_valid(self) -> bool:
-        return ApiKey.objects.filter(pk=self.key_id, revoked_at=None).exists()
+        return ApiKey.objects.filter(pk=self.key_id or 0, revoked_at=None).exists()
 
 
 _known: LRUCache[str, Caller] = LRUCache(10_000)

@@ -1,7 +1,7 @@
 """The base of every API view."""
 
 import functools
-from typing import Any, ClassVar, cast
+from typing import Any, cast
 from urllib.parse import unquote
 
 from rest_framework.generics import GenericAPIView
@@ -14,7 +14,7 @@ from sessions_app.models.sessions import MAX_NAME_LENGTH
 
 class View(GenericAPIView):
     # The key needs one of these.
-    scopes: ClassVar[tuple[str, ...]] = ("manage",)
+    scopes: tuple[str, ...] = ("manage",)
     metadata_class = None
 
     @property
@@ -32,8 +32,13 @@ class View(GenericAPIView):
             raise invalid("id", f"An id has at most {MAX_NAME_LENGTH} characters, and no NUL.")
         return text
 
+    @property
+    def data(self) -> dict[str, Any]:
+        """The body, unchecked. An empty one is an empty object."""
+        return dict(self.request.data)
+
     def body(self, shape: type[Serializer]) -> dict[str, Any]:
-        return _checker(shape).run_validation(self.request.data)
+        return _checker(shape).run_validation(self.data)
 
     def query(self, shape: type[Serializer]) -> dict[str, Any]:
         return _checker(shape).run_validation(self.request.query_params.dict())

@@ -14,6 +14,6 @@ class UserProfile(View):
         raise not_found("profile", self.id)
 
     def put(self, request: Request, id: str) -> Response:
-        data = dict(request.data)
+        data = self.data
         self.caller.tenant.profiles.update_or_create(user_id=self.id, defaults={"data": data})
         return Response(data)

@@ -36,7 +36,7 @@ class RunsQuery(serializers.Serializer):
 
 
 class RunView(View):
-    scopes: Any = ("chat", "approve", "manage")
+    scopes: tuple[str, ...] = ("chat", "approve", "manage")
     serializer_class: Any = RunDetailShape
 
     def get_queryset(self) -> QuerySet[Run]:

@@ -45,7 +45,7 @@ class Consumer(AsyncHttpConsumer):
 
     async def respond(self, response: HttpResponse) -> None:
         self.head.status_code = response.status_code
-        for name, value in (*response.items(), ("Content-Length", len(response.content))):
+        for name, value in (*response.items(), ("Content-Length", str(len(response.content)))):
             self.head[name] = value
         await self.begin(response["Content-Type"])
         await self.send_body(response.content)

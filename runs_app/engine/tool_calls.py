@@ -43,7 +43,14 @@ class ToolCalls:
         name, input, run = block["name"], block["input"], self._run
         if (offer := self._plan.offers.get(name)) and isinstance(input, dict):
             name, input = offer.spec.name, offer.real_input(input)
-        call = ToolCall(new_id("tc"), run.id, run.session_id, block["id"], name, input)
+        call = ToolCall(
+            id=new_id("tc"),
+            run_id=run.id,
+            session_id=run.session_id,
+            block_id=block["id"],
+            name=name,
+            input=input,
+        )
         self.all.append(call)
         self._execution.keep_call(call)
         self._execution.emit(

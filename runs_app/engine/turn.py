@@ -1,6 +1,7 @@
 """The agent loop: from a prompt, through rounds of tool calls, to an answer or a pause."""
 
 import hashlib
+from contextlib import suppress
 
 from runs_app.engine import compaction
 from runs_app.engine.execution import Cancelled, Execution
@@ -96,7 +97,8 @@ class Turn:
         if transcript.window[-1].run_id != self._run.id:  # another run has told all of our news
             transcript.add(Kind.NOTE, [text_block("[Relay] Finish the request that had to wait.")])
         if not self._run.rounds and compaction.is_due(transcript, model):
-            await compaction.compact(execution, transcript, model)
+            with suppress(ProviderError):  # the window still fits, and the next turn tries again
+                await compaction.compact(execution, transcript, model)
         try:
             return await self._call(model).ask()
         except PromptTooLong:

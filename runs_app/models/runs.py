@@ -1,5 +1,7 @@
 """Runs, their numbered events, and the leases of the processes that work on them."""
 
+from typing import Any
+
 import msgspec
 from django.db import models
 
@@ -69,7 +71,7 @@ class Run(Counts):
     crashes = models.PositiveSmallIntegerField(default=0, help_text="Since its last finished step.")
     # While a model call is open: the money held for it, and what to charge should its process die.
     reserved = models.BigIntegerField(null=True)
-    open_call = JsonField(null=True)
+    open_call: Any = JsonField(null=True)
     cancel_requested = models.BooleanField(default=False)
     # A decision came while it was running, so it must look again before it rests.
     nudged = models.BooleanField(default=False)

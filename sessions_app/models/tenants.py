@@ -1,5 +1,6 @@
 """Tenants, their members, and the base of everything that a tenant configures."""
 
+from decimal import Decimal
 from typing import Any
 
 from django.conf import settings
@@ -7,7 +8,7 @@ from django.core.validators import MinValueValidator
 from django.db import models, transaction
 
 
-def budget_field(verbose_name: str, help_text: str) -> models.DecimalField:
+def budget_field(verbose_name: str, help_text: str) -> "models.DecimalField[Any, Decimal | None]":
     return models.DecimalField(
         verbose_name,
         max_digits=15,

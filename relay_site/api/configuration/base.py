@@ -30,7 +30,8 @@ class RowShape(NoUnknownFields, serializers.ModelSerializer):
     }
 
     def create(self, values: dict[str, Any]) -> Any:
-        return self.update(self.Meta.model(tenant=self.context["view"].caller.tenant), values)
+        model: Any = self.Meta.model
+        return self.update(model(tenant=self.context["view"].caller.tenant), values)
 
     def update(self, row: Any, values: dict[str, Any]) -> Any:
         try:
@@ -52,7 +53,7 @@ class RowShape(NoUnknownFields, serializers.ModelSerializer):
 
 
 def _names_by_source(shape: Any, prefix: str = "") -> dict[str, str]:
-    names = {}
+    names: dict[str, str] = {}
     for name, field in shape.fields.items():
         is_nested = field.source == "*" and isinstance(field, serializers.Serializer)
         names |= _names_by_source(field, f"{name}.") if is_nested else {field.source: prefix + name}
@@ -87,14 +88,14 @@ class Configure(ViewSetMixin, ListModelMixin, View):
 
     def existing(self) -> QuerySet[Any]:
         in_body, in_model = self.named_by
-        return self.get_queryset().filter(**{in_model: str(self.request.data.get(in_body))})
+        return self.get_queryset().filter(**{in_model: str(self.data.get(in_body))})
 
     @transaction.atomic
     def create(self, request: Request) -> Response:
         # Two requests for one new name must not both find it free.
         Tenant.objects.select_for_update(no_key=True).get(pk=self.caller.tenant.pk)
         row = self.existing().first()
-        shape = self.get_serializer(row, data=dict(request.data), partial=row is not None)
+        shape = self.get_serializer(row, data=self.data, partial=row is not None)
         shape.is_valid(raise_exception=True)
         shape.save()
         return Response(shape.data, status=200 if row else 201)

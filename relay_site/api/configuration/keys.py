@@ -43,11 +43,7 @@ class Keys(Configure):
         return super().get_queryset().filter(revoked_at=None).select_related("app")
 
     def existing(self) -> QuerySet[ApiKey]:
-        return (
-            super()
-            .existing()
-            .filter(app__name=str(self.request.data.get("app", self.caller.app.name)))
-        )
+        return super().existing().filter(app__name=str(self.data.get("app", self.caller.app.name)))
 
     def remove(self, row: ApiKey) -> None:
         revoke_key(row, actor=self.caller.actor)
