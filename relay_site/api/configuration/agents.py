@@ -1,0 +1,63 @@
+"""`/v1/agents`."""
+
+import functools
+from typing import Any
+
+from django.urls import URLPattern, path
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from relay_site.api.configuration.base import Configure, RowShape
+from relay_site.api.fields import Flag, NoUnknownFields, Texts
+from runs_app import service
+from skills_app.agent_tokens import rotate
+from skills_app.models import Agent
+
+
+class AgentShape(RowShape):
+    id = serializers.CharField(source="agent_id", read_only=True)
+    skills = Texts(required=False)
+    allowed_apps = Texts(required=False, allow_null=True)
+    online = serializers.SerializerMethodField()
+    token = serializers.CharField(read_only=True, required=False, help_text="Shown once.")
+
+    class Meta:
+        model = Agent
+        fields = (
+            *("id", "agent_id", "name", "description", "kind", "skills", "allowed_apps"),
+            *("online", "hint", "old_token_expires_at", "token"),
+        )
+
+    def get_online(self, agent: Agent) -> bool:
+        return agent.agent_id in self._online
+
+    @functools.cached_property
+    def _online(self) -> set[str]:
+        return service.online_agents(self.context["view"].caller.tenant.pk)
+
+    def apply(self, row: Any, values: dict[str, Any]) -> None:
+        super().apply(row, values)
+        if row.pk is None and not row.is_hosted:
+            row.token = row.issue()
+
+
+class RotateBody(NoUnknownFields):
+    revoke_old = Flag(default=False, help_text="End the old token now, not in an hour.")
+
+
+class Agents(Configure):
+    noun = "agent"
+    serializer_class = AgentShape
+    named_by = ("agent_id", "agent_id")
+    lookup_field = "agent_id"
+
+    @classmethod
+    def routes(cls, prefix: str) -> list[URLPattern]:
+        rotation = path(f"{prefix}/<id>/rotate", cls.as_view({"post": "rotate"}))
+        return [*super().routes(prefix), rotation]
+
+    def rotate(self, request: Request, id: str) -> Response:
+        agent, keep_old = self.get_object(), not self.body(RotateBody)["revoke_old"]
+        agent.token = rotate(agent, actor=self.caller.actor, keep_old=keep_old)
+        return Response(self.get_serializer(agent).data)

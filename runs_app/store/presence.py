@@ -1,0 +1,27 @@
+"""Recording agents' sockets, and asking after them from any process."""
+
+from django.db.models import Exists, OuterRef, Q
+
+from runs_app.models import Lease, Presence
+from sessions_app.bus import PROCESS
+from skills_app.models import Agent
+
+
+def arrive(socket_id: str, agent: Agent) -> None:
+    Presence.objects.exclude(process__in=Lease.objects.values("pk")).filter(agent=agent).delete()
+    Presence.objects.create(id=socket_id, agent=agent, process=PROCESS)
+
+
+def leave(socket_id: str) -> None:
+    Presence.objects.filter(pk=socket_id).delete()
+
+
+def online_agents(tenant_id: int) -> set[str]:
+    """The ids of the tenant's agents that can take an event now."""
+    has_socket = Exists(Presence.objects.live().filter(agent=OuterRef("pk")))
+    online = Agent.objects.filter(Q(kind=Agent.Kind.HOSTED) | has_socket, tenant_id=tenant_id)
+    return set(online.values_list("agent_id", flat=True))
+
+
+def is_online_elsewhere(agent: Agent) -> bool:
+    return Presence.objects.live().filter(agent=agent).exclude(process=PROCESS).exists()
