@@ -14,6 +14,7 @@ from runs_app.store.admission import Admitted, Application
 from runs_app.store.decisions import Decision, decide
 from runs_app.store.endings import cancel
 from runs_app.store.erasure import erase_session
+from runs_app.store.presence import online_agents
 from runs_app.store.sessions import open_session
 from runs_app.store.writer import writer
 from sessions_app.callers import Caller
@@ -30,6 +31,7 @@ __all__ = [
     "decide",
     "erase_session",
     "follow",
+    "online_agents",
     "open_session",
     "prepare",
     "runs_of",

@@ -3,6 +3,7 @@
 from django.urls import path
 
 from relay_site.api import approvals, profiles, runs, sessions, usage
+from relay_site.api.configuration.agents import Agents
 from relay_site.api.configuration.connectors import Connectors
 from relay_site.api.configuration.keys import Keys
 from relay_site.api.configuration.skills import Skills
@@ -24,5 +25,6 @@ urlpatterns = [
     *Skills.routes("skills"),
     *Tools.routes("tools"),
     *Connectors.routes("connectors"),
+    *Agents.routes("agents"),
     *Keys.routes("api-keys"),
 ]

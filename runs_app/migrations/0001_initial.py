@@ -9,6 +9,7 @@ class Migration(migrations.Migration):
 
     dependencies = [
         ('sessions_app', '0001_initial'),
+        ('skills_app', '0001_initial'),
     ]
 
     operations = [
@@ -64,6 +65,14 @@ class Migration(migrations.Migration):
                 ('key', models.ForeignKey(db_index=False, null=True, on_delete=django.db.models.deletion.RESTRICT, related_name='+', to='sessions_app.apikey')),
                 ('session', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='runs', to='sessions_app.session')),
                 ('tenant', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='runs', to='sessions_app.tenant')),
+            ],
+        ),
+        migrations.CreateModel(
+            name='Presence',
+            fields=[
+                ('id', models.CharField(max_length=40, primary_key=True, serialize=False)),
+                ('process', models.CharField(max_length=40)),
+                ('agent', models.ForeignKey(db_constraint=False, on_delete=django.db.models.deletion.DO_NOTHING, related_name='+', to='skills_app.agent')),
             ],
         ),
         migrations.CreateModel(

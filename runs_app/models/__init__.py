@@ -1,6 +1,7 @@
 """The rows that say what happened."""
 
 from runs_app.models.calls import Approval, ToolCall
+from runs_app.models.presence import Presence
 from runs_app.models.runs import Event, Lease, Run, StoredPlan
 from runs_app.models.usage import Allowance, Spend, Usage
 
@@ -9,6 +10,7 @@ __all__ = [
     "Approval",
     "Event",
     "Lease",
+    "Presence",
     "Run",
     "Spend",
     "StoredPlan",

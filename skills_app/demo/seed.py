@@ -6,7 +6,7 @@ from django.db import transaction
 from sessions_app.models import App, Tenant
 from sessions_app.tenants import DEFAULT_APP
 from skills_app.demo.models import Account, Purchase
-from skills_app.models import Skill, Tier
+from skills_app.models import Agent, Skill, Tier
 
 SLUG = "demo"
 
@@ -34,6 +34,14 @@ def demo_tenant() -> Tenant:
         App.objects.create(tenant=tenant, name=DEFAULT_APP)
         _open_ledger(tenant)
         _write_skills(tenant)
+        Agent.objects.create(
+            tenant=tenant,
+            agent_id="athena",
+            name="Athena",
+            description="Answers questions about your money.",
+            kind=Agent.Kind.HOSTED,
+            skills=["financial-advisor"],
+        )
     return tenant
 
 

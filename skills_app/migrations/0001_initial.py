@@ -72,6 +72,28 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name='Agent',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('created_at', models.DateTimeField(auto_now_add=True)),
+                ('updated_at', models.DateTimeField(auto_now=True)),
+                ('allowed_apps', sessions_app.fields.JsonField(blank=True, help_text='App names. Null: every app.', null=True, validators=[skills_app.models.validators.validate_texts])),
+                ('agent_id', models.CharField(help_text='What apps call it.', max_length=128, validators=[django.core.validators.RegexValidator('\\A[a-zA-Z0-9_][a-zA-Z0-9_.-]*\\Z', 'Use letters, digits, dots, hyphens and underscores.')], verbose_name='agent ID')),
+                ('name', models.CharField(blank=True, max_length=200)),
+                ('description', models.TextField(blank=True)),
+                ('kind', models.CharField(choices=[('hosted', 'Hosted'), ('connected', 'Connected')], help_text='Hosted: Relay runs its skills. Connected: your program dials in with a token.', max_length=10)),
+                ('skills', sessions_app.fields.JsonField(blank=True, default=list, help_text='For a hosted agent. The first picks the model.', validators=[skills_app.models.validators.validate_texts])),
+                ('digest', models.CharField(blank=True, db_index=True, editable=False, max_length=64)),
+                ('hint', models.CharField(blank=True, editable=False, max_length=4)),
+                ('old_digest', models.CharField(blank=True, db_index=True, editable=False, max_length=64)),
+                ('old_token_expires_at', models.DateTimeField(db_index=True, editable=False, null=True)),
+                ('tenant', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='%(class)ss', to='sessions_app.tenant')),
+            ],
+            options={
+                'constraints': [models.UniqueConstraint(fields=('tenant', 'agent_id'), name='one_agent_per_id')],
+            },
+        ),
+        migrations.CreateModel(
             name='Connector',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
