@@ -27,7 +27,7 @@ class Figure:
         if self.target:
             verdict = "MISSED" if self.missed else "met"
             goal = f"{self.target[0]} {number(self.target[1])} {self.unit}".ljust(11) + verdict
-        line = f"  {self.name:<52}{number(self.value):>9} {self.unit:<4}{goal:<19}{self.note}"
+        line = f"  {self.name:<56}{number(self.value):>9} {self.unit:<4}{goal:<19}{self.note}"
         return line.rstrip()
 
 

@@ -1,10 +1,11 @@
 """Times each door at a usual size and at ten times it: tools, prompt, tenants, stored events."""
 
+import json
 import statistics
 from collections.abc import Awaitable, Callable
 from functools import partial
 
-from ..caller import SKILL, Json, repeat
+from ..caller import SKILL, Caller, Json, repeat
 from ..figures import Figure, number
 from ..load import WORKLOADS
 from ..rig import Relay, Rig
@@ -78,9 +79,41 @@ async def pad_prompt(relay: Relay, kilobytes: int) -> str:
     return "Consider. " * (100 * kilobytes)
 
 
+def populate(relay: Relay, function: str, total: int) -> list[str]:
+    code = f"from benchmarks.scale import populate; populate.{function}({total})"
+    result = relay.site.manage("shell", "--no-imports", "--command", code)
+    if result.returncode:
+        raise RuntimeError(f"{function} failed:\n{result.stderr}")
+    return result.stdout.splitlines()
+
+
+async def add_tenants(relay: Relay, count: int) -> str:
+    """Each gets its own skill and sends a message, so that the server has met them all."""
+    for line in populate(relay, "add_tenants", count):
+        tenant = relay.add_tenant(json.loads(line))
+        async with Caller(tenant.url, tenant.chat.key) as caller:
+            await caller.turn(STEPS)
+    return ""
+
+
+async def add_events(relay: Relay, count: int) -> str:
+    async with relay.caller() as caller:
+        await repeat(partial(caller.turn, STEPS), 50, 16)
+    populate(relay, "add_events", count)
+    return ""
+
+
 async def many_tools(rig: Rig, size: Size) -> list[Figure]:
     return await tenfold(rig, add_tools, 100, "tools", LINEAR)
 
 
 async def large_prompt(rig: Rig, size: Size) -> list[Figure]:
     return await tenfold(rig, pad_prompt, 500, "KB", LINEAR)
+
+
+async def many_tenants(rig: Rig, size: Size) -> list[Figure]:
+    return await tenfold(rig, add_tenants, size.of(1000), "tenants", FLAT)
+
+
+async def many_events(rig: Rig, size: Size) -> list[Figure]:
+    return await tenfold(rig, add_events, size.of(1_000_000), "events", FLAT)
