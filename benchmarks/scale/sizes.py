@@ -3,61 +3,59 @@
 import json
 import statistics
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from functools import partial
 
-from ..caller import SKILL, Caller, Json, repeat
+from ..caller import SKILL, Caller, Json, Reply, repeat
 from ..figures import Figure, number
 from ..load import WORKLOADS
 from ..rig import Relay, Rig
 from .size import Size
 
+Door = Callable[[], Awaitable[Reply]]
 Grow = Callable[[Relay, int], Awaitable[str]]  # to that size; returns the prompts' padding
 
 STEPS = WORKLOADS["turn"].steps
 LISTS = ["runs", "sessions", "approvals", "skills", "tools", "usage"]
-SAMPLES = 21
+SAMPLES = 31
 LINEAR = 10  # for a size that each request must carry
 FLAT = 1.5  # for a size that should not concern a request at all
 
 
-async def door_times(relay: Relay, padding: str) -> dict[str, float]:
-    """The median time of each way in, in milliseconds."""
-    async with relay.admin() as caller:
-        turn = partial(caller.turn, STEPS, padding=padding)
-        get = partial(caller.fetch, "GET")
-        run = f"/v1/runs/{(await turn()).run_id}"
-        await turn("kept")
-        doors = {
-            "message as JSON": turn,
-            "message as SSE": partial(turn, stream=True),
-            "replay": partial(get, f"{run}/events", "event: done"),
-            "one run": partial(get, run, '"steps"'),
-            "one transcript": partial(get, "/v1/sessions/kept/messages", "w19 "),
-            **{f"list of {name}": partial(get, f"/v1/{name}", '"data"') for name in LISTS},
-        }
-        await repeat(turn, 50)  # so that the lists have full pages at both sizes
-        times = {
-            name: statistics.median(reply.total_ms for reply in await repeat(door, SAMPLES))
-            for name, door in doors.items()
-        }
-        await caller.fetch("DELETE", "/v1/sessions/kept", "")
-    return times
+async def doors_of(caller: Caller, padding: str) -> dict[str, Door]:
+    turn = partial(caller.turn, STEPS, padding=padding)
+    get = partial(caller.fetch, "GET")
+    await repeat(turn, 50)  # so that the lists have full pages at both sizes
+    run = f"/v1/runs/{(await turn('kept')).run_id}"
+    return {
+        "message as JSON": turn,
+        "message as SSE": partial(turn, stream=True),
+        "replay": partial(get, f"{run}/events", "event: done"),
+        "one run": partial(get, run, '"steps"'),
+        "one transcript": partial(get, "/v1/sessions/kept/messages", "w19 "),
+        **{f"list of {name}": partial(get, f"/v1/{name}", '"data"') for name in LISTS},
+    }
+
+
+async def slowdown(name: str, usual: Door, grown: Door, allowed: float) -> Figure:
+    """The two take turns, so that the machine's noise falls on both alike."""
+    pairs = [((await usual()).total_ms, (await grown()).total_ms) for _ in range(SAMPLES)]
+    before, after = map(statistics.median, zip(*pairs, strict=True))
+    note = f"{number(after)} ms against {number(before)}"
+    return Figure(name, after / before, "x", ("<=", allowed), note)
 
 
 async def tenfold(rig: Rig, grow: Grow, large: int, unit: str, allowed: float) -> list[Figure]:
-    with rig.relay() as relay:
-        usual = await door_times(relay, await grow(relay, large // 10))
-        grown = await door_times(relay, await grow(relay, large))
-    return [
-        Figure(
-            f"{door}, {large:,} {unit} against {large // 10:,}",
-            grown[door] / usual[door],
-            "x",
-            ("<=", allowed),
-            f"{number(grown[door])} ms against {number(usual[door])}",
-        )
-        for door in usual
-    ]
+    """Compares two installations, of which one has ten times as much of something."""
+    sizes = f"{large:,} {unit} against {large // 10:,}"
+    with replace(rig, profile=None).relay() as small, rig.relay() as big:
+        async with small.admin() as at_small, big.admin() as at_big:
+            usual = await doors_of(at_small, await grow(small, large // 10))
+            grown = await doors_of(at_big, await grow(big, large))
+            return [
+                await slowdown(f"{name}, {sizes}", usual[name], grown[name], allowed)
+                for name in usual
+            ]
 
 
 def wide_schema() -> Json:
