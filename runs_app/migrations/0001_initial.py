@@ -102,7 +102,7 @@ class Migration(migrations.Migration):
                 ('type', models.CharField(max_length=32)),
                 ('data', sessions_app.fields.JsonField()),
                 ('at', models.DateTimeField()),
-                ('run', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='events', to='runs_app.run')),
+                ('run', models.ForeignKey(db_constraint=False, db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='events', to='runs_app.run')),
             ],
         ),
         migrations.CreateModel(

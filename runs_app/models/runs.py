@@ -105,7 +105,10 @@ class Run(Counts):
 
 class Event(models.Model):
     pk = models.CompositePrimaryKey("run_id", "seq")
-    run = models.ForeignKey(Run, models.CASCADE, related_name="events", db_index=False)
+    # Unchecked, as for messages: each write has just found its run, under the tenant's lock.
+    run = models.ForeignKey(
+        Run, models.CASCADE, related_name="events", db_index=False, db_constraint=False
+    )
     seq = models.PositiveIntegerField()
     type = models.CharField(max_length=32)
     data = JsonField()

@@ -5,17 +5,24 @@ from django.conf import settings
 from sessions_app import bulk
 
 _RUNS = 1
+_UNTIL_COMMIT = {
+    # A process that freezes while it holds the lock is cut off, so that the others go on.
+    "idle_in_transaction_session_timeout": f"{min(max(settings.RELAY_LEASE_SECONDS, 2), 5):.0f}s",
+    # These transactions fetch a few rows by key. They are planned once, and a plan that was made
+    # while a table was small must not go on scanning it.
+    "plan_cache_mode": "force_generic_plan",
+    "enable_seqscan": "off",
+    "enable_hashjoin": "off",
+    "enable_mergejoin": "off",
+    "jit": "off",
+}
+_LOCK = f"""
+    SELECT {", ".join(f"set_config('{name}', '{to}', true)" for name, to in _UNTIL_COMMIT.items())},
+        (SELECT count(pg_advisory_xact_lock({_RUNS}, id)) FROM unnest(%s::int[]) id)
+"""
 
 
 def lock_tenants(*tenant_ids: int) -> None:
     """Held until the transaction ends. SQLite's transactions exclude each other already."""
     if bulk.ON_POSTGRES:
-        # A process that freezes while it holds the lock is cut off, so that the others go on.
-        patience_ms = int(min(max(settings.RELAY_LEASE_SECONDS, 2), 5) * 1000)
-        bulk.select(
-            f"SELECT set_config('idle_in_transaction_session_timeout', '{patience_ms}', true), "
-            # A plan that is cached while the tables are small must not go on scanning them.
-            "set_config('enable_seqscan', 'off', true), "
-            f"pg_advisory_xact_lock({_RUNS}, id) FROM unnest(%s::int[]) id",
-            sorted(set(tenant_ids)),
-        )
+        bulk.select(_LOCK, sorted(set(tenant_ids)))

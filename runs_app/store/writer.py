@@ -15,6 +15,7 @@ from sessions_app.background import spawn
 from sessions_app.database import AWAY, Threads
 
 MAX_BATCH = 256
+GATHER_SECONDS = 0.002
 
 Job = Application | Step
 
@@ -43,7 +44,8 @@ class Writer:
         while batch := self._waiting[:MAX_BATCH]:
             del self._waiting[:MAX_BATCH]
             await self._write(batch)
-            await asyncio.sleep(0)  # lets the runs just served join the next batch
+            # The runs just served join the next batch. Under load it pays to wait for more.
+            await asyncio.sleep(GATHER_SECONDS if len(batch) > 2 else 0)
         self._is_writing = False
 
     async def _write(self, batch: list[tuple[Job, asyncio.Future[Any]]]) -> None:

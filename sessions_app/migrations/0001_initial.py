@@ -76,7 +76,7 @@ class Migration(migrations.Migration):
                 ('window_start', models.PositiveIntegerField()),
                 ('owed', sessions_app.fields.JsonField(null=True)),
                 ('created_at', models.DateTimeField(default=django.utils.timezone.now)),
-                ('session', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='messages', to='sessions_app.session')),
+                ('session', models.ForeignKey(db_constraint=False, db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='messages', to='sessions_app.session')),
             ],
         ),
         migrations.CreateModel(

@@ -46,7 +46,9 @@ class Message(models.Model):
         SUMMARY = "summary"  # stands in for the messages before `window_start`
 
     pk = models.CompositePrimaryKey("session_id", "position")
-    session = models.ForeignKey(Session, models.CASCADE, related_name="messages", db_index=False)
+    session = models.ForeignKey(
+        Session, models.CASCADE, related_name="messages", db_index=False, db_constraint=False
+    )
     position = models.PositiveIntegerField()
     kind = models.CharField(max_length=12, choices=Kind)
     run_id = models.CharField(max_length=40)
