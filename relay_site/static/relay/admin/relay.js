@@ -1,0 +1,35 @@
+// What the admin's pages share: calling a view, reading its events, and copying a secret.
+
+const relay = {
+  // The view's response. A refusal is thrown, with the server's own message.
+  async post(url, fields = {}) {
+    const body = new URLSearchParams(fields);
+    body.set("csrfmiddlewaretoken", document.querySelector("[name=csrfmiddlewaretoken]").value);
+    const response = await fetch(url, { method: "POST", body, redirect: "manual" });
+    if (response.ok) return response;
+    const isJson = response.headers.get("Content-Type")?.includes("json");
+    throw new Error(isJson ? (await response.json()).error.message : "Refused. Reload the page.");
+  },
+
+  // An element whose children are elements or text, never markup.
+  element(tag, className, ...children) {
+    const element = Object.assign(document.createElement(tag), { className });
+    element.append(...children);
+    return element;
+  },
+};
+
+document.addEventListener("click", async ({ target }) => {
+  if (!target.dataset.copy) return;
+  const source = document.getElementById(target.dataset.copy);
+  getSelection().selectAllChildren(source);
+  // Browsers keep the clipboard from pages on plain HTTP.
+  await navigator.clipboard?.writeText(source.textContent);
+  target.textContent = navigator.clipboard ? "Copied" : "Now press Ctrl+C";
+});
+
+document.addEventListener("DOMContentLoaded", () => {
+  // Reloading must not post the form again, which would make another secret.
+  const next = document.querySelector("[data-shown-once]")?.dataset.shownOnce;
+  if (next) history.replaceState(null, "", next);
+});

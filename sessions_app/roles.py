@@ -1,0 +1,42 @@
+"""What a person may do in a tenant. The operator, a superuser, is an admin of every one."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from django.contrib.auth.models import User
+from django.db.models import QuerySet
+
+from sessions_app.models import Member, Tenant
+
+Role = Member.Role
+
+CONFIGURES = (Role.ADMIN,)
+READS = (Role.ADMIN, Role.AUDITOR)
+DECIDES = (Role.ADMIN, Role.REVIEWER)
+
+
+def tenants_of(user: Any, roles: tuple[str, ...]) -> QuerySet[Tenant]:
+    """The tenants in which the user, who may be anonymous, has one of the roles."""
+    if not user.is_active:
+        return Tenant.objects.none()
+    if user.is_superuser:
+        return Tenant.objects.all()
+    return Tenant.objects.filter(members__user=user, members__role__in=roles)
+
+
+def actor_of(user: Any) -> str:
+    """How the audit names a person."""
+    return f"user {user.get_username()}"
+
+
+@dataclass(frozen=True)
+class Seat:
+    """The credential behind a person's open connection. It lasts as long as their role does."""
+
+    tenant: Tenant
+    user_id: int
+    roles: tuple[str, ...]
+
+    def is_valid(self) -> bool:
+        user = User.objects.filter(pk=self.user_id).first()
+        return bool(user) and tenants_of(user, self.roles).filter(pk=self.tenant.pk).exists()
