@@ -48,7 +48,10 @@ class HttpHandler:
             await _send(response, send)
 
     def _call_page(self, scope: dict[str, Any], body: IO[bytes]) -> HttpResponseBase:
-        return self._pages.get_response(ASGIRequest(scope, body))
+        response = self._pages.get_response(ASGIRequest(scope, body))
+        if isinstance(response, Handoff):
+            del response["Content-Length"]  # middleware has measured a body that is yet to come
+        return response
 
 
 def _call_api(scope: dict[str, Any], body: IO[bytes]) -> HttpResponseBase:

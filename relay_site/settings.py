@@ -95,7 +95,8 @@ INSTALLED_APPS = [
     "skills_app",
     "skills_app.demo",
     "sessions_app",
-    "django.contrib.admin",
+    "unfold.apps.BasicAppConfig",
+    "relay_site.pages.apps.AdminConfig",
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.sessions",
@@ -132,7 +133,10 @@ MIDDLEWARE = [
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "relay_site.pages.middleware.PageMiddleware",
 ]
+LOGIN_URL = "/admin/login/"
+LOGIN_REDIRECT_URL = "/admin/"
 TEMPLATES = [
     {
         "BACKEND": "django.template.backends.django.DjangoTemplates",

@@ -1,6 +1,5 @@
 """Every HTTP route."""
 
-from django.contrib import admin
 from django.urls import include, path
 from django.views.generic import RedirectView
 
@@ -9,6 +8,7 @@ from relay_site.api.health import health
 urlpatterns = [
     path("v1/", include("relay_site.api.urls")),
     path("health", health),
-    path("admin/", admin.site.urls),
+    # Named, not included, so that a process which serves only the API never loads the admin.
+    path("admin/", ("relay_site.pages.urls", "admin", "admin")),
     path("", RedirectView.as_view(url="/admin/")),
 ]

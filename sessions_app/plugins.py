@@ -3,6 +3,7 @@
 import importlib
 import inspect
 import pkgutil
+from types import ModuleType
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -10,12 +11,16 @@ T = TypeVar("T")
 
 def kinds_in(package: str, base: type[T]) -> list[type[T]]:
     """The concrete subclasses of `base` that the package's modules define."""
-    found = pkgutil.iter_modules(importlib.import_module(package).__path__, f"{package}.")
     return [
         kind
-        for module in found
-        for _, kind in inspect.getmembers(importlib.import_module(module.name), inspect.isclass)
+        for module in import_modules_of(package)
+        for _, kind in inspect.getmembers(module, inspect.isclass)
         if issubclass(kind, base)
-        and kind.__module__.startswith(module.name)
+        and kind.__module__.startswith(module.__name__)
         and not inspect.isabstract(kind)
     ]
+
+
+def import_modules_of(package: str) -> list[ModuleType]:
+    found = pkgutil.iter_modules(importlib.import_module(package).__path__, f"{package}.")
+    return [importlib.import_module(module.name) for module in found]

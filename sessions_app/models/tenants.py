@@ -64,6 +64,10 @@ class Tenant(models.Model):
             revise(self.pk)
             self.refresh_from_db(fields=["revision"])
 
+    def lock(self) -> None:
+        """Make other changes to its configuration wait until this transaction ends."""
+        Tenant.objects.select_for_update(no_key=True).get(pk=self.pk)
+
     @property
     def runs_per_minute(self) -> int:
         return self.rate_limit_per_minute or settings.RELAY_RATE_LIMIT_PER_MINUTE

@@ -16,7 +16,6 @@ from relay_site.api.base import View
 from relay_site.api.fields import Flag, NoUnknownFields, Text
 from sessions_app import changes
 from sessions_app.errors import not_found
-from sessions_app.models import Tenant
 
 
 class RowShape(NoUnknownFields, serializers.ModelSerializer):
@@ -93,7 +92,7 @@ class Configure(ViewSetMixin, ListModelMixin, View):
     @transaction.atomic
     def create(self, request: Request) -> Response:
         # Two requests for one new name must not both find it free.
-        Tenant.objects.select_for_update(no_key=True).get(pk=self.caller.tenant.pk)
+        self.caller.tenant.lock()
         row = self.existing().first()
         shape = self.get_serializer(row, data=self.data, partial=row is not None)
         shape.is_valid(raise_exception=True)
