@@ -45,12 +45,14 @@ _refused: LRUCache[tuple[int, int], tuple[float, str]] = LRUCache(10_000)
 
 async def start(order: Order, *, queue: bool = False) -> Admitted:
     """Store the run. Unless it is to be queued or must wait its turn, this process begins it."""
+    if worker.is_draining and not queue:
+        raise RelayError("unavailable", "This process is stopping. Try again.", retry_after=1)
     app = (order.caller.app.pk, order.catalog.tenant.revision)
     until, why = _refused.get(app, (0, ""))
     if (wait := until - time.monotonic()) > 0 and not order.ask.idempotency_key:
         raise RelayError("rate_limited", why, retry_after=wait)
     try:
-        admitted = await writer.write(Application(order, not (queue or worker.is_draining)))
+        admitted = await writer.write(Application(order, not queue))
     except RelayError as error:
         if error.code == "rate_limited" and error.retry_after:
             _refused[app] = (time.monotonic() + error.retry_after, error.message)

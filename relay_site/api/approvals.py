@@ -23,12 +23,14 @@ class ApprovalsQuery(serializers.Serializer):
 
 
 class ApproveBody(NoUnknownFields):
+    """A misspelt `input` is refused, because ignoring it would approve the original."""
+
     tool_call_id = Text(required=False, allow_null=True)
     input = Object(required=False, allow_null=True)
     comment = Text(default="", allow_blank=True, max_length=MAX_COMMENT)
 
 
-class RejectBody(NoUnknownFields):
+class RejectBody(serializers.Serializer):
     tool_call_id = Text(required=False, allow_null=True)
     reason = Text(default="", allow_blank=True, max_length=MAX_COMMENT, source="comment")
 

@@ -1,6 +1,7 @@
 """This process's hold on one running run: its commits, its live text and its cancellation."""
 
 import asyncio
+import math
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from typing import Any, TypeVar
@@ -25,7 +26,7 @@ RETRY_SECONDS = 0.25
 
 
 class Cancelled(Exception):
-    """The run was asked to stop."""
+    """The run was asked to stop, or this process has let go of it."""
 
 
 class Execution(Journal):
@@ -40,6 +41,7 @@ class Execution(Journal):
         self._committing = asyncio.Lock()
         self._failure: Exception | None = None
         self._timer: asyncio.TimerHandle | None = None
+        self._due = math.inf
         self._scopes: set[asyncio.Timeout] = set()
         self.begin_text()
 
@@ -65,6 +67,8 @@ class Execution(Journal):
                 self.cancel()
                 raise
             self.stored_stamp = standing.stamp
+            if step.run["status"] != "running":
+                self.release()  # one more write could undo a decision that has just queued it
             if hold:
                 self.run.reserved = standing.reserved
             if step.entries:
@@ -76,9 +80,10 @@ class Execution(Journal):
         return standing
 
     def commit_within(self, seconds: float) -> None:
-        if self._timer is None or seconds == 0:
+        loop = asyncio.get_running_loop()
+        if (due := loop.time() + seconds) < self._due:
             self._stop_timer()
-            self._timer = asyncio.get_running_loop().call_later(seconds, self._commit_unasked)
+            self._due, self._timer = due, loop.call_at(due, self._commit_unasked)
 
     async def read(self, query: Callable[..., T], *args: Any) -> T:
         """Read from the database, waiting out an outage."""
@@ -100,15 +105,14 @@ class Execution(Journal):
     def _commit_unasked(self) -> None:
         async def commit() -> None:
             with suppress(Exception):  # the driver's next commit raises it again
-                if self.run.status == "running":
-                    await self.commit()
+                await self.commit()
 
         spawn(commit())
 
     def _stop_timer(self) -> None:
         if self._timer:
             self._timer.cancel()
-            self._timer = None
+        self._due, self._timer = math.inf, None
 
     # Text
 

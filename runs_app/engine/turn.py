@@ -8,7 +8,8 @@ from runs_app.engine.execution import Cancelled, Execution
 from runs_app.engine.model_calls import ModelCall
 from runs_app.engine.tool_calls import ToolCalls, load_calls
 from runs_app.engine.transcript import Kind, Line, Transcript, load_window, text_block
-from runs_app.models import Run, StoredPlan, ToolCall
+from runs_app.models import Run, ToolCall
+from runs_app.models.plans import load_plan
 from runs_app.providers.base import Answer, Model, PromptTooLong, ProviderError, Request
 from runs_app.providers.choice import choose_model
 from sessions_app.errors import RelayError
@@ -16,17 +17,15 @@ from skills_app.context.base import Question
 from skills_app.context.resolver import resolve
 from skills_app.plans import Plan
 
+MAX_CALLS_IN_ROUND = 128
+
 
 async def drive(execution: Execution, plan: Plan | None, in_new_session: bool) -> None:
     """Work on the run from wherever it stands: new, decided on, or cut off by a crash."""
     run = execution.run
-    plan = plan or await execution.read(_load_plan, run)
+    plan = plan or await execution.read(load_plan, run.plan_id)
     window, calls = ([], []) if in_new_session else await execution.read(_load_session, run)
     await Turn(execution, plan, window, calls).work()
-
-
-def _load_plan(run: Run) -> Plan:
-    return StoredPlan.objects.get(pk=run.plan_id or "").load()
 
 
 def _load_session(run: Run) -> tuple[list[Line], list[ToolCall]]:
@@ -120,7 +119,8 @@ class Turn:
         run, transcript = self._run, self._transcript
         run.text, run.crashes = answer.text, 0
         uses = [block for block in answer.blocks if block["type"] == "tool_use"]
-        if answer.stop == "tool_use" and uses and run.rounds < self._plan.max_steps:
+        may_call = run.rounds < self._plan.max_steps and len(uses) <= MAX_CALLS_IN_ROUND
+        if answer.stop == "tool_use" and uses and may_call:
             run.rounds += 1
             transcript.owed += [self._calls.request(block).id for block in uses]
             for block in uses:  # the gate refuses such a call, and no model API would take it back
@@ -130,7 +130,7 @@ class Turn:
         if answer.stop == "content_filter":  # sent again, it would be refused again
             transcript.add(Kind.WITHDRAWN, [])
         else:
-            said = [block for block in answer.blocks if block not in uses]
+            said = [block for block in answer.blocks if block["type"] != "tool_use"]
             transcript.add(Kind.ANSWER, said, signer=self._signer)
         out_of_rounds = "length" if uses else "stop"
         self._execution.finish(

@@ -96,7 +96,7 @@ class Worker:
             await DRIVERS[run.kind](execution, order.plan if order else None, in_new_session)
             await execution.commit()
         except (Fenced, Cancelled):
-            logger.info("Run %s was taken from this process", run.id)
+            logger.info("Run %s is no longer held by this process", run.id)
         except Exception:
             logger.exception("Run %s failed", run.id)
             execution.release()

@@ -1,8 +1,9 @@
 """The rows that say what happened."""
 
 from runs_app.models.calls import Approval, ToolCall
+from runs_app.models.plans import StoredPlan
 from runs_app.models.presence import Presence
-from runs_app.models.runs import Event, Lease, Run, StoredPlan
+from runs_app.models.runs import Event, Lease, Run
 from runs_app.models.usage import Allowance, Spend, Usage
 
 __all__ = [

@@ -2,24 +2,12 @@
 
 from typing import Any
 
-import msgspec
 from django.db import models
 
+from runs_app.models.plans import StoredPlan
 from runs_app.models.usage import Counts
 from sessions_app.fields import JsonField
 from sessions_app.models import ApiKey, App, Session, Tenant
-from skills_app.plans import Plan
-
-
-class StoredPlan(models.Model):
-    """A plan under its digest, shared by all the runs that started with it."""
-
-    id = models.CharField(primary_key=True, max_length=32)
-    tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="+")
-    content = JsonField()
-
-    def load(self) -> Plan:
-        return msgspec.convert(self.content, Plan)
 
 
 class Run(Counts):
