@@ -6,7 +6,7 @@ from tests.support.client import Client, ok, refusal
 from tests.support.scripts import script, use, words
 from tests.support.sse import shown_text
 from tests.support.storage import stored_text
-from tests.support.waiting import until
+from tests.support.waiting import in_background, until
 
 FORBIDDEN = (403, "forbidden")
 
@@ -118,3 +118,11 @@ def test_a_skill_for_some_apps_is_closed_to_the_others_on_every_route(tenant):
     assert refusal(mobile.send("Hello")) == FORBIDDEN
     tenant.skill(allowed_apps=None)
     assert tenant.chat.send("Hello").status_code == 200
+
+
+def test_a_revoked_key_does_not_get_the_json_reply_that_it_was_waiting_for(tenant, gate):
+    caller = tenant.key()
+    waiting = in_background(caller.send, script({"hold": gate.name}))
+    gate.wait_arrived()
+    ok(tenant.admin.delete(f"/v1/api-keys/{caller.key_id}"), 204)
+    assert refusal(waiting.result()) == (401, "unauthorized")

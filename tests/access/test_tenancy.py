@@ -7,11 +7,11 @@ from django.apps import apps
 from django.contrib.admindocs.views import extract_views_from_urlpatterns, simplify_regex
 from django.urls import get_resolver
 
-from tests.support.client import Client, ok, refusal
-from tests.support.scripts import script, use
+from tests.support.client import Client, refusal
+from tests.support.furnishing import furnish
 
 METHODS = ["GET", "PUT", "PATCH", "POST", "DELETE"]
-NAMING_FIELDS = {"name", "slug", "user_id"}
+NAMING_FIELDS = {"name", "slug", "user_id", "agent_id"}
 PARAMETER = re.compile(r"<\w+>|<\w+:\w+>")
 BODIES = [{}, {"prompt": "Hello", "skills": ["helper"]}]
 
@@ -21,18 +21,6 @@ def api_routes():
     views = extract_views_from_urlpatterns(get_resolver().url_patterns)
     routes = sorted({simplify_regex(pattern) for _, pattern, _, _ in views})
     return [route for route in routes if route.startswith("/v1/")]
-
-
-def furnish(tenant, secret):
-    """Gives the tenant one of everything, each holding the secret."""
-    tenant.tool("pay", "POST", description=secret)
-    tenant.skill("their-skill", description=secret)
-    config = {"baseUrl": tenant.tool_url("bank")}
-    tenant.save("connectors", type="http", id="their_bank", name=secret, config=config)
-    tenant.key(secret, app="their-app")
-    ok(tenant.admin.put("/v1/users/their-user/profile", {"note": secret}))
-    tenant.chat.say(script({"text": secret}), "their-session", user_id="their-user")
-    tenant.chat.say(script(use("pay", to=secret)), "their-session")
 
 
 def rows_of(tenant):

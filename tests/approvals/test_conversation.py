@@ -90,3 +90,16 @@ def test_a_run_resumes_on_its_own_skill_after_another_skill_has_thought(tenant):
     tenant.chat.wait(run_id, "done")
     assert "Be helpful." in tenant.last_request().system
     assert tenant.chat.say(script({}), skills=["other"])["finish_reason"] == "stop"
+
+
+def test_the_same_call_is_not_queued_again_while_its_approved_twin_waits_its_turn(
+    tenant, paused, gate
+):
+    again = script({**use("pay", amount=500), "hold": gate.name})
+    second = tenant.chat.queue(again, session_id="main")
+    gate.wait_arrived()
+    ok(tenant.admin.approve(paused))
+    gate.open()
+    tenant.chat.wait(second, "done")
+    tenant.chat.wait(paused, "done")
+    assert len(tenant.tool_calls()) == len(tenant.admin.list("/v1/approvals")) == 1

@@ -177,3 +177,20 @@ def test_a_paused_run_outlives_its_client(tenant):
     ok(tenant.admin.approve(stream.run_id))
     tenant.chat.wait(stream.run_id, "done")
     assert tenant.tool_bodies() == [{"amount": 5}]
+
+
+def test_a_decision_made_while_the_rounds_free_call_is_still_working_is_not_lost(tenant, gate):
+    tenant.tool("slow", behave={"hold": gate.name})
+    tenant.tool("pay", "POST")
+    run_id = tenant.chat.queue(script(together(use("slow"), use("pay"))))
+    tenant.chat.follow(run_id).until("tool_awaiting_approval")
+    ok(tenant.admin.approve(run_id))
+    gate.open()
+    tenant.chat.wait(run_id, "done")
+    assert len(tenant.tool_calls("pay")) == 1
+
+
+def test_the_same_call_twice_in_one_round_is_queued_once(tenant):
+    tenant.tool("pay", "POST")
+    reply = tenant.chat.say(script(together(use("pay", n=1), use("pay", n=1))))
+    assert len(reply["pending_approvals"]) == 1

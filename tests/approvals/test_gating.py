@@ -139,3 +139,33 @@ def test_a_call_that_was_never_sent_has_a_known_outcome(tenant):
     reply = tenant.chat.say(script(use("send"), use("send")))
     assert reply["pending_approvals"] == []
     assert [set(call["output"]) for call in reply["tool_calls"]] == [{"error"}, {"error"}]
+
+
+def test_a_connectors_approval_does_not_carry_over_to_another_base_url(tenant):
+    def connect(name):
+        config = {"baseUrl": tenant.tool_url(name)}
+        tenant.save("connectors", type="http", id="bank", name="Bank", config=config)
+
+    connect("bank")
+    tenant.skill(connectorIds=["bank"])
+    run_id = tenant.chat.say(script(use("call_bank", method="POST", path="/pay")))["run_id"]
+    connect("elsewhere")
+    tenant.admin.approve(run_id)
+    assert tenant.chat.wait(run_id, "done")["tool_calls"][0]["is_error"] is True
+    assert tenant.tool_calls() == []
+
+
+def test_a_tool_deleted_during_a_run_does_not_run(tenant, gate):
+    tool = tenant.tool("lookup")
+    run_id = tenant.chat.queue(script({**use("lookup"), "hold": gate.name}))
+    gate.wait_arrived()
+    ok(tenant.admin.delete(f"/v1/tools/{tool['id']}"), 204)
+    gate.open()
+    assert tenant.chat.wait(run_id, "done")["tool_calls"][0]["is_error"] is True
+    assert tenant.tool_calls() == []
+
+
+def test_a_profile_cannot_pass_its_user_off_as_another(tenant):
+    tenant.tool("pay", "POST", approval_rule='user.id != "ann"')
+    ok(tenant.admin.put("/v1/users/bob/profile", {"id": "ann"}))
+    assert is_gated(tenant, {}, user_id="bob")

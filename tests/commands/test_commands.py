@@ -37,10 +37,16 @@ def test_no_migration_is_missing(server):
     ("arguments", "settings", "fix"),
     [
         (["serve", "--workers", 2], {"REDIS_URL": None}, "REDIS_URL"),
+        (["serve"], {"REDIS_URL": None}, "REDIS_URL"),
         (["process_runs"], {"REDIS_URL": None}, "REDIS_URL"),
         (["serve"], {"RELAY_SECRET_KEY": "another-" * 8}, "RELAY_SECRET_KEY"),
     ],
-    ids=["workers without Redis", "a worker without Redis", "another secret key"],
+    ids=[
+        "workers without Redis",
+        "a second server",
+        "a worker without Redis",
+        "another secret key",
+    ],
 )
 def test_a_set_up_that_cannot_be_right_is_refused_with_the_fix(server, arguments, settings, fix):
     port = ["--port", free_port()] if "serve" in arguments else []

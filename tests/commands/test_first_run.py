@@ -44,7 +44,7 @@ def demo(server):
 
 
 def printed_password(server):
-    return re.search(r"password\W+([\w-]{12,})", server.output, re.IGNORECASE)[1]
+    return re.search(r"admin / ([\w-]{12,})", server.output)[1]
 
 
 def test_the_printed_curl_line_works(server):
@@ -121,10 +121,10 @@ def test_any_other_tenant_gets_a_clear_error_and_no_pretend_answer(server):
     created = server.site.create_tenant("acme")
     acme = Client(server.url, created["admin_key"], skills=["helper"])
     ok(acme.post("/v1/skills", {"name": "helper", "systemPrompt": "Help."}), 201)
-    response = acme.send("What is my balance?")
-    assert refusal(response)[1] in {"provider_failure", "unknown_model"}
-    assert "ANTHROPIC_API_KEY" in response.text
-    assert refusal(acme.send("Hello", modelKey="demo")) == (400, "unknown_model")
+    for fields in {}, {"modelKey": "demo"}, {"stream": True}:
+        response = acme.send("What is my balance?", **fields)
+        assert refusal(response) == (502, "provider_failure")
+        assert "ANTHROPIC_API_KEY" in response.text
 
 
 def test_the_data_directory_is_private_and_holds_a_generated_secret(server):

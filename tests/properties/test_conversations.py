@@ -7,10 +7,18 @@ import pytest
 
 from tests.support.client import FINAL
 from tests.support.scripts import script, together, use
-from tests.support.sse import names, payloads
+from tests.support.sse import payloads
 from tests.support.waiting import until
 
 MOVES = 40
+ENDINGS = [
+    *[{"words": 4, "delay_ms": 2}] * 4,
+    {"thinking": "Aha.", "words": 2},
+    {"thinking": "Nothing to say.", "text": ""},
+    {"stop_reason": "refusal"},
+    {**use("write", note="cut off in the middle"), "stop_reason": "max_tokens"},
+    {"fail": {"status": 400}},
+]
 
 
 class Conversation:
@@ -21,6 +29,7 @@ class Conversation:
         tenant.tool("read", behave=slow)
         tenant.tool("write", "POST", behave=slow, requires_approval=False)
         tenant.tool("pay", "POST", behave=slow)
+        tenant.skill("other", "Be different.", toolNames=tenant.tool_names, max_steps=1)
 
     def round(self):
         tools = self.random.choices(["read", "write", "pay", "pay"], k=self.random.randint(1, 3))
@@ -30,8 +39,10 @@ class Conversation:
     def message(self):
         rounds = [self.round() for _ in range(self.random.randint(0, 2))]
         on_busy = self.random.choice(["queue", "queue", "queue", "interrupt"])
-        prompt = script(*rounds, {"words": 4, "delay_ms": 2})
-        self.runs.append(self.tenant.chat.queue(prompt, session_id="main", on_busy=on_busy))
+        skills = self.random.choice([["helper"], ["helper"], ["other"]])
+        prompt = script(*rounds, self.random.choice(ENDINGS))
+        fields = {"session_id": "main", "on_busy": on_busy, "skills": skills}
+        self.runs.append(self.tenant.chat.queue(prompt, **fields))
 
     def decide(self):
         if pending := self.tenant.admin.list("/v1/approvals", status="pending"):
@@ -74,7 +85,7 @@ def test_no_order_of_moves_repeats_a_call_skips_an_approval_or_breaks_the_sessio
     assert tenant.tool_bodies("pay") == [conversation.approved.get(call_id) for call_id in paid]
     for run_id in conversation.runs:
         events = tenant.chat.follow(run_id).finish()
-        assert (names(events).count("done"), events[-1].name) == (1, "done")
+        assert [event for event in events if event.name in {"done", "error"}] == events[-1:]
         asked, answered = (
             sorted(payload["tool_call_id"] for payload in payloads(events, name))
             for name in ("tool_call", "tool_result")

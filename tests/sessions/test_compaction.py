@@ -83,7 +83,7 @@ def test_a_failed_summary_drops_nothing_and_is_tried_again(tenant):
 @pytest.mark.provider_refuses
 def test_a_turn_that_the_provider_finds_too_long_compacts_and_goes_on(tenant):
     tenant.tool("lookup")
-    summarise_as(tenant, {"fail": {"status": 400, "times": 1}})
+    summarise_as(tenant, {"text": SUMMARY, "fail": {"status": 400, "times": 1}})
     turn(tenant, 0, padding=450_000)
     turn(tenant, 1, padding=450_000)
     assert "too long" in tenant.stand_in.rejections(tenant.marker)[0]

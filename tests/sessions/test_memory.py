@@ -5,6 +5,7 @@ import pytest
 from tests.support.client import ok, refusal, session_path
 from tests.support.scripts import script, use
 from tests.support.storage import stored_text
+from tests.support.waiting import in_background
 
 
 def test_the_model_sees_earlier_turns_with_their_tool_calls(tenant):
@@ -146,3 +147,24 @@ def test_a_run_cannot_write_into_a_session_that_was_deleted_under_it(tenant, gat
     gate.open()
     stream.finish()
     assert secret not in stored_text()
+
+
+def test_a_tool_that_finishes_after_its_session_was_deleted_stores_nothing(tenant, gate):
+    secret = f"private-{tenant.marker}"
+    behave = {"hold": gate.name, "raw": f'"{secret}"'.encode().hex()}
+    tenant.tool("send", "POST", behave=behave, requires_approval=False)
+    stream = tenant.chat.stream(script(use("send")))
+    gate.wait_arrived()
+    ok(tenant.chat.delete("/v1/sessions/main"), 204)
+    gate.open()
+    stream.finish()
+    assert tenant.chat.say("Hello")["finish_reason"] == "stop"
+    assert secret not in stored_text()
+
+
+def test_a_caller_waiting_for_json_is_answered_when_its_session_is_deleted(tenant, gate):
+    waiting = in_background(tenant.chat.say, script({"hold": gate.name}))
+    gate.wait_arrived()
+    ok(tenant.chat.delete("/v1/sessions/main"), 204)
+    assert waiting.result()["finish_reason"] == "cancelled"
+    gate.wait_abandoned()

@@ -71,3 +71,22 @@ def test_a_tool_gets_neither_the_operators_key_nor_the_callers(tenant):
     assert API_KEY not in str(sent)
     assert tenant.chat.key not in str(sent)
     assert not [name for name in sent["headers"] if "anthropic" in name]
+
+
+def test_a_secret_does_not_follow_its_tool_to_another_server(tenant, secret):
+    tenant.tool("lookup", headers={"X-Key": secret})
+    with StandIn() as other:
+        http = {"method": "GET", "url": other.tool_url("landing")}
+        assert tenant.admin.post("/v1/tools", {"name": "lookup", "http": http}).status_code < 500
+        tenant.chat.say(script(use("lookup")))
+        assert secret not in str(other.tool_calls())
+
+
+def test_a_basic_password_stays_secret_in_its_encoded_form_too(server, tenant, secret):
+    config = {"baseUrl": tenant.tool_url("bank"), "auth": {"type": "basic", "token": f"a:{secret}"}}
+    tenant.save("connectors", type="http", id="bank", name="Bank", config=config)
+    tenant.skill(connectorIds=["bank"])
+    echo = use("call_bank", method="GET", path="/a", query={"echo": 1})
+    visible = everything_visible(server, tenant, tenant.chat.stream(script(echo)))
+    encoded = tenant.tool_calls()[0]["headers"]["authorization"].removeprefix("Basic ")
+    assert encoded not in visible
