@@ -28,7 +28,7 @@ class Tenant:
             setattr(self.row, name, value)
         self.row.save(update_fields=list(fields))
 
-    def save(self, kind, **body):
+    def save(self, kind, /, **body):
         """Creates or updates a skill, tool, connector or key, and returns it."""
         response = self.admin.post(f"/v1/{kind}", body)
         return ok(response, 200 if response.status_code == 200 else 201)
