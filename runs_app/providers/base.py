@@ -75,6 +75,8 @@ class Model:
     window: int = 200_000
     max_tokens: int = 16_000
     on_operator: bool = False
+    api_name: str = ""  # `name` has the provider's before it if an earlier provider has one alike
+    server: str = ""  # thinking is sent back only to the server that signed it
 
     def price_at(self, prompt_tokens: int) -> Price:
         return next(

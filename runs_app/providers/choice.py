@@ -1,40 +1,61 @@
-"""Which model answers a tenant's turn."""
+"""Which model answers a tenant's turn. Nothing here queries, so it may run on the event loop."""
 
-import functools
+from weakref import WeakKeyDictionary
 
-from django.conf import settings
-
-from runs_app.providers.anthropic import Anthropic
-from runs_app.providers.base import Model
+from runs_app.providers.base import Model, Provider
 from runs_app.providers.demo import Demo
-from runs_app.providers.prices import listing_of
+from runs_app.providers.menu import Menu
+from runs_app.providers.sources import environments_source
 from sessions_app.errors import RelayError
 from skills_app.catalog import Catalog
-from skills_app.network.guard import operators_session
 
-DEFAULT_TIERS = {
-    "fast": "claude-haiku-5-5",
-    "balanced": "claude-sonnet-5-6",
-    "premium": "claude-opus-5-6",
-}
 DEMO = Model("demo", Demo())
+NO_PROVIDER = (
+    "No model provider is set up. Add one in the admin or at /v1/providers, "
+    "or have the operator set ANTHROPIC_API_KEY."
+)
+
+_menus: WeakKeyDictionary[Catalog, Menu] = WeakKeyDictionary()
 
 
 def choose_model(catalog: Catalog, tier: str, name: str = "") -> Model:
-    """The named model or, with no name, the tier's."""
-    if provider := operators_provider():
-        name = name or DEFAULT_TIERS[tier]
-        if listing := listing_of("anthropic", name):
-            return Model(name, provider, listing.prices, listing.window, on_operator=True)
-    elif not catalog.tenant.is_demo:
-        message = "No model provider is set up. The operator can set ANTHROPIC_API_KEY."
-        raise RelayError("provider_failure", message)
-    elif name in ("", DEMO.name):
+    """For a new run: the named model if the tenant allows it or, with no name, the tier's."""
+    menu = _menu_of(catalog)
+    model = model_named(catalog, name or menu.name_for(tier))
+    if name and model is not DEMO and not menu.allows(model):
+        raise RelayError("unknown_model", f"This tenant does not let modelKey name {name!r}.")
+    return model
+
+
+def model_named(catalog: Catalog, name: str) -> Model:
+    menu = _menu_of(catalog)
+    if model := menu.find(name):
+        return model
+    if menu.is_empty and not catalog.tenant.is_demo:
+        raise RelayError("provider_failure", NO_PROVIDER)
+    if menu.is_empty and name in ("", DEMO.name):
         return DEMO
-    raise RelayError("unknown_model", f"This tenant has no model named {name!r}.")
+    raise RelayError("unknown_model", f"This tenant has no model named {name!r} with a price.")
 
 
-@functools.cache
-def operators_provider() -> Anthropic | None:
-    key = settings.ANTHROPIC_API_KEY
-    return Anthropic(key, settings.ANTHROPIC_BASE_URL, operators_session) if key else None
+def fallback_for(catalog: Catalog, model: Model) -> Model | None:
+    menu = _menu_of(catalog)
+    fallback = menu.find(menu.fallback) if menu.fallback else None
+    return None if fallback == model else fallback
+
+
+def offered_models(catalog: Catalog) -> list[Model]:
+    """The models that `modelKey` may name."""
+    menu = _menu_of(catalog)
+    return [DEMO] if menu.is_empty and catalog.tenant.is_demo else menu.offered()
+
+
+def operators_provider() -> Provider | None:
+    source = environments_source()
+    return source.provider if source else None
+
+
+def _menu_of(catalog: Catalog) -> Menu:
+    if not (menu := _menus.get(catalog)):
+        menu = _menus[catalog] = Menu(catalog.providers, catalog.model_policies)
+    return menu

@@ -1,0 +1,74 @@
+"""Checks on a provider or a policy that take the provider types and the published prices."""
+
+import asyncio
+import time
+
+from django.core.exceptions import ValidationError
+
+from runs_app.providers.base import Answer, ProviderError, Request
+from runs_app.providers.menu import Menu
+from runs_app.providers.remote import provider_types
+from runs_app.providers.sources import ENVIRONMENT, Source, source_of
+from sessions_app.jsontext import Json
+from skills_app.models import Tier
+from skills_app.models.providers import ModelPolicy, ModelProvider
+
+MAX_PROVIDERS = 20
+TEST_SECONDS = 30
+
+_GREETING = {"role": "user", "content": [{"type": "text", "text": "Say OK."}]}
+
+
+def check_provider(row: ModelProvider) -> None:
+    """For a row whose fields are each valid."""
+    if row.type not in provider_types():
+        raise ValidationError({"type": f"Choose one of: {', '.join(provider_types())}."})
+    if row.name == ENVIRONMENT:
+        raise ValidationError({"name": "This is the name of the server's own provider."})
+    if not row.pk and ModelProvider.objects.filter(tenant=row.tenant).count() >= MAX_PROVIDERS:
+        raise ValidationError({"name": f"There are already {MAX_PROVIDERS} providers."})
+    if not (row.api_key or row.base_url):
+        raise ValidationError(
+            {"api_key": "Give a key, or the base URL of a server that needs none."}
+        )
+    _check_models(source_of(row))
+
+
+def _check_models(source: Source) -> None:
+    if not source.default_for(Tier.BALANCED):
+        raise ValidationError({"entries": "List at least one model. The first is the default."})
+    if unpriced := [name for name in source.entries if not source.model(name)]:
+        message = f"No price is published for {', '.join(unpriced)}. Give one; it may be 0."
+        raise ValidationError({"entries": message})
+
+
+def check_policy(row: ModelPolicy) -> None:
+    """For a row whose fields are each valid."""
+    menu, problems = Menu.load(row.tenant), {}
+    named = {field: [getattr(row, field)] for field in (*Tier.values, "fallback")}
+    for field, names in (named | {"allowed_models": row.allowed_models or []}).items():
+        if unknown := [name for name in names if name and not menu.find(name)]:
+            problems[field] = f"No provider offers {', '.join(unknown)}."
+    if problems:
+        raise ValidationError(problems)
+
+
+async def try_out(source: Source) -> Json:
+    """Ask the provider's cheapest tier for a few tokens, and say what came of it."""
+    name, started = source.default_for(Tier.FAST), time.monotonic()
+    try:
+        async with asyncio.timeout(TEST_SECONDS):
+            await source.provider.stream(Request(name, "", [], [_GREETING], 16), Answer(), _ignore)
+    except ProviderError as error:
+        return {"ok": False, "model": name, "message": str(error)}
+    except TimeoutError:
+        return {"ok": False, "model": name, "message": f"No answer in {TEST_SECONDS} seconds."}
+    return {
+        "ok": True,
+        "model": name,
+        "message": f"Answered in {time.monotonic() - started:.1f} s.",
+    }
+
+
+def _ignore(_: str) -> None:
+    pass

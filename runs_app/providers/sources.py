@@ -1,0 +1,98 @@
+"""A provider as it was set up: how to call it, which models it offers, and at what price."""
+
+import functools
+from dataclasses import dataclass
+
+import msgspec
+from cachetools.func import lru_cache
+from django.conf import settings
+
+from runs_app.providers.base import Model, Price, Provider
+from runs_app.providers.prices import Listing, listing_of, published_names, vendor_at
+from runs_app.providers.remote import Endpoint, Remote, provider_types
+from runs_app.providers.vetting import Vetted
+from skills_app.models.providers import ModelEntry, ModelProvider
+from skills_app.network.policy import grants_of
+
+# The name of the provider that ANTHROPIC_API_KEY sets up.
+ENVIRONMENT = "operator"
+DEFAULT_WINDOW = 32_000
+PUBLISHED_WINDOW = 100_000
+MAX_TOKENS = 16_000
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    kind: type[Remote]
+    base_url: str
+    provider: Provider
+    entries: dict[str, ModelEntry]
+    is_operators: bool
+
+    @property
+    def vendor(self) -> str:
+        return vendor_at(self.base_url) or self.kind.vendor
+
+    @property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys([*self.entries, *published_names(self.vendor)]))
+
+    def default_for(self, tier: str) -> str:
+        """At another address than its maker's, the API may well serve other models."""
+        usual = self.kind.default_tiers.get(tier, "")
+        is_home = self.base_url == self.kind.home_url
+        return usual if usual and is_home else next(iter(self.entries), usual)
+
+    def model(self, name: str) -> Model | None:
+        """None for a model with no price: no budget could hold it."""
+        entry, listing = self.entries.get(name) or ModelEntry(name), listing_of(self.vendor, name)
+        if not (prices := _prices(entry, listing)):
+            return None
+        window = entry.context_window or _window(listing)
+        return Model(
+            name=name,
+            provider=self.provider,
+            prices=prices,
+            window=window,
+            max_tokens=entry.max_output_tokens or min(window // 4, MAX_TOKENS),
+            on_operator=self.is_operators,
+            api_name=name,
+            server=f"{self.kind.type} {self.base_url}",
+        )
+
+
+def _window(listing: Listing | None) -> int:
+    return (listing.window or PUBLISHED_WINDOW) if listing else DEFAULT_WINDOW
+
+
+def _prices(entry: ModelEntry, listing: Listing | None) -> tuple[tuple[int, Price], ...]:
+    if entry.input_price is None:
+        return listing.prices if listing else ()
+    given = (entry.input_price, entry.output_price, entry.cache_read_price, entry.cache_write_price)
+    return ((0, Price(*(1000 * (entry.input_price if usd is None else usd) for usd in given))),)
+
+
+def source_of(row: ModelProvider) -> Source:
+    kind, is_operators = provider_types()[row.type], row.tenant_id is None
+    base_url = row.base_url.rstrip("/") or kind.home_url
+    headers = tuple(row.headers.items())
+    endpoint = Endpoint(
+        base_url, row.api_key, headers, grants_of(row.tenant) if row.tenant else None
+    )
+    entries = {each.name: each for each in msgspec.convert(row.entries, list[ModelEntry])}
+    return Source(row.name, kind, base_url, _provider(kind, endpoint), entries, is_operators)
+
+
+@lru_cache(1024)
+def _provider(kind: type[Remote], endpoint: Endpoint) -> Provider:
+    return Vetted(kind(endpoint))
+
+
+@functools.cache
+def environments_source() -> Source | None:
+    if not settings.ANTHROPIC_API_KEY:
+        return None
+    kind, base_url = provider_types()["anthropic"], settings.ANTHROPIC_BASE_URL.rstrip("/")
+    provider = kind(Endpoint(base_url, settings.ANTHROPIC_API_KEY, (), None))
+    return Source(ENVIRONMENT, kind, base_url, provider, {}, is_operators=True)

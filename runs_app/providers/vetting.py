@@ -1,0 +1,104 @@
+"""What is checked of any configured provider's answer, since its server is not trusted."""
+
+import asyncio
+import re
+import secrets
+from collections.abc import Callable
+
+from runs_app.providers.base import Answer, Provider, ProviderError, Request
+from runs_app.providers.failures import explained, malformed, too_large
+from sessions_app import jsontext
+from sessions_app.jsontext import Json
+
+MAX_SECONDS = 900
+MAX_ANSWER_BYTES = 2**20
+MAX_BLOCKS = 128
+# More than any call of Relay's can use. It keeps sums of money within 64 bits.
+MAX_TOKENS = 2_000_000
+
+_COUNTS = ("tokens_in", "tokens_out", "cache_read_tokens", "cache_write_tokens")
+_SHAPES: dict[str, dict[str, type]] = {
+    "text": {"text": str},
+    "thinking": {"thinking": str, "signature": str},
+    "redacted_thinking": {"data": str},
+    "tool_use": {"id": str, "name": str, "input": object},
+}
+# What every API takes back in a call's id and name.
+_FOREIGN = re.compile(r"[^a-zA-Z0-9_-]")
+_MAX_NAME = 64
+
+
+class Vetted(Provider):
+    """Bounds an answer, and lets into the transcript only what any other provider will accept."""
+
+    def __init__(self, provider: Provider) -> None:
+        self._provider = provider
+
+    async def warm(self) -> None:
+        await self._provider.warm()
+
+    async def stream(self, request: Request, answer: Answer, say: Callable[[str], None]) -> None:
+        try:
+            async with asyncio.timeout(MAX_SECONDS):
+                await self._provider.stream(request, answer, _bounded(say))
+            with explained():
+                answer.blocks = _vetted(answer, request)
+        except TimeoutError:
+            message = f"The model provider took more than {MAX_SECONDS} seconds to answer."
+            raise ProviderError(message) from None
+        finally:
+            for name in _COUNTS:
+                setattr(answer, name, min(max(getattr(answer, name), 0), MAX_TOKENS))
+        _estimate_missing_usage(answer, request)
+
+
+def _bounded(say: Callable[[str], None]) -> Callable[[str], None]:
+    left = MAX_ANSWER_BYTES
+
+    def say_within_limit(piece: str) -> None:
+        nonlocal left
+        if (left := left - len(piece)) < 0:
+            raise too_large()
+        say(piece)
+
+    return say_within_limit
+
+
+def _vetted(answer: Answer, request: Request) -> list[Json]:
+    if len(answer.blocks) > MAX_BLOCKS or len(jsontext.encode(answer.blocks)) > MAX_ANSWER_BYTES:
+        raise too_large()
+    blocks = [_known_fields(each) for each in answer.blocks if each["type"] in _SHAPES]
+    if uses := [block for block in blocks if block["type"] == "tool_use"]:
+        taken = {block.get("id") for message in request.messages for block in message["content"]}
+        for use in uses:
+            _make_portable(use, taken)
+    return blocks
+
+
+def _known_fields(block: Json) -> Json:
+    shape = _SHAPES[block["type"]]
+    fields = {name: block.get(name, "") for name in shape}
+    if not all(isinstance(fields[name], kind) for name, kind in shape.items()):
+        raise malformed()
+    return {"type": block["type"], **fields}
+
+
+def _make_portable(use: Json, taken: set[str]) -> None:
+    """Some servers give every call the same id, or none, or one that other APIs refuse."""
+    id = use["id"]
+    if not 0 < len(id) <= _MAX_NAME or _FOREIGN.search(id) or id in taken:
+        use["id"] = f"call_{secrets.token_hex(12)}"
+    taken.add(use["id"])
+    if not isinstance(use["input"], dict | str):  # as text, the gate refuses it and says why
+        use["input"] = jsontext.dumps(use["input"])
+    use["name"] = _FOREIGN.sub("_", use["name"][:_MAX_NAME]) or "unnamed"
+
+
+def _estimate_missing_usage(answer: Answer, request: Request) -> None:
+    """A server that counts nothing must not make its model free."""
+    if not (answer.tokens_in or answer.cache_read_tokens or answer.cache_write_tokens):
+        answer.tokens_in = (
+            len(jsontext.encode([request.system, request.tools, request.messages])) // 4
+        )
+    if answer.blocks and not answer.tokens_out:
+        answer.tokens_out = len(jsontext.encode(answer.blocks)) // 4

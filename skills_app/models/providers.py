@@ -1,0 +1,178 @@
+"""Model providers, and the policy that picks among their models: a tenant's or the operator's."""
+
+from typing import Annotated, Any
+
+import msgspec
+from django.core.exceptions import ValidationError
+from django.core.validators import RegexValidator
+from django.db import models, transaction
+from yarl import URL
+
+from sessions_app.fields import JsonField, SecretField
+from sessions_app.models import Configuration, Tenant
+from skills_app.models.skills import texts_field
+from skills_app.network.validators import (
+    same_origin,
+    validate_headers,
+    validate_no_environment,
+    validate_url,
+)
+
+MAX_MODELS = 200
+MAX_OUTPUT_TOKENS = 32_000
+
+_UsdPerMillion = Annotated[float, msgspec.Meta(ge=0, le=1000)] | None
+
+
+class ModelEntry(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """A model that a provider serves. What is left out comes from the published list."""
+
+    # With a provider's name before it, it still fits a run's 200 characters.
+    name: Annotated[str, msgspec.Meta(pattern=r"\A[!-~]+\Z", max_length=150)]
+    input_price: _UsdPerMillion = None
+    output_price: _UsdPerMillion = None
+    cache_read_price: _UsdPerMillion = None
+    cache_write_price: _UsdPerMillion = None
+    context_window: Annotated[int, msgspec.Meta(ge=1024, le=10**7)] | None = None
+    max_output_tokens: Annotated[int, msgspec.Meta(ge=1, le=MAX_OUTPUT_TOKENS)] | None = None
+
+    def __post_init__(self) -> None:
+        prices = (self.input_price, self.output_price)
+        if None in prices and {*prices, self.cache_read_price, self.cache_write_price} != {None}:
+            raise ValueError("Give both input_price and output_price, or no price at all")
+
+
+def validate_entries(value: Any) -> None:
+    try:
+        entries = msgspec.convert(value, list[ModelEntry])
+    except msgspec.ValidationError as error:
+        raise ValidationError(f"{error}.") from None
+    if len(entries) > MAX_MODELS:
+        raise ValidationError(f"A provider lists at most {MAX_MODELS} models.")
+    if len({entry.name for entry in entries}) < len(entries):
+        raise ValidationError("A model is listed twice.")
+
+
+def validate_base_url(text: str) -> None:
+    validate_url(text)
+    if URL(text).query_string or URL(text).fragment:
+        raise ValidationError("A base URL has no query and no fragment.")
+
+
+def validate_key(key: object) -> None:
+    if not (isinstance(key, str) and key.isascii() and key.isprintable() and " " not in key):
+        raise ValidationError("A key is ASCII text with no spaces or line breaks.")
+    validate_no_environment(key)
+
+
+class Shared(Configuration):
+    """Configuration that, with no tenant, is the operator's, and so in every tenant's catalog."""
+
+    tenant = models.ForeignKey(  # type: ignore[assignment]
+        Tenant,
+        models.CASCADE,
+        null=True,
+        blank=True,
+        related_name="%(class)ss",
+        help_text="Empty: the operator's, for all tenants.",
+    )
+
+    class Meta:
+        abstract = True
+
+    @transaction.atomic
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        self._revise_all()
+        super().save(*args, **kwargs)
+
+    @transaction.atomic
+    def delete(self, *args: Any, **kwargs: Any) -> Any:
+        self._revise_all()
+        return super().delete(*args, **kwargs)
+
+    def _revise_all(self) -> None:
+        if self.tenant_id is None:
+            # In one order, so that two such changes cannot deadlock.
+            list(Tenant.objects.select_for_update(no_key=True).order_by("pk").values_list("pk"))
+            Tenant.objects.update(revision=models.F("revision") + 1)
+
+    @classmethod
+    def seen_by(cls, tenant: Tenant | None) -> list[Any]:
+        """The tenant's rows, then the operator's, each oldest first."""
+        owned = models.Q(tenant=tenant) | models.Q(tenant=None)
+        rows = cls._default_manager.filter(owned).select_related("tenant")
+        return sorted(rows, key=lambda row: (row.tenant_id is None, row.pk))
+
+
+class ModelProvider(Shared):
+    name = models.CharField(
+        max_length=40,
+        validators=[RegexValidator(r"\A[\w-]+\Z", "Use letters, digits, hyphens and underscores.")],
+    )
+    type = models.CharField(max_length=20)
+    base_url = models.CharField(
+        "base URL",
+        max_length=2000,
+        blank=True,
+        validators=[validate_base_url],
+        help_text="Such as https://openrouter.ai/api/v1. Empty: the API of the type's own maker.",
+    )
+    api_key = SecretField("API key", default=str, blank=True, validators=[validate_key])
+    headers = SecretField(default=dict, blank=True, validators=[validate_headers])
+    entries = JsonField("models", default=list, blank=True, validators=[validate_entries])
+
+    class Meta:
+        verbose_name = "provider"
+        constraints = (
+            models.UniqueConstraint(fields=("tenant", "name"), name="one_provider_per_name"),
+            models.UniqueConstraint(
+                fields=("name",),
+                condition=models.Q(tenant=None),
+                name="one_operators_provider_per_name",
+                violation_error_message="The operator already has a provider of this name.",
+            ),
+        )
+
+    def __str__(self) -> str:
+        return self.name
+
+    def secrets_that_would_move(self, type: str, base_url: str) -> list[str]:
+        """The stored secrets that must be given again if the provider gets this address."""
+        stays = type == self.type and (
+            base_url == self.base_url or same_origin(base_url, self.base_url)
+        )
+        return [] if stays else [name for name in ("api_key", "headers") if getattr(self, name)]
+
+
+def _tier_field(tier: str) -> models.CharField:
+    return models.CharField(f"{tier} tier", max_length=200, blank=True)
+
+
+class ModelPolicy(Shared):
+    """The operator's fills the gaps in that of each tenant with no provider of its own."""
+
+    fast = _tier_field("fast")
+    balanced = _tier_field("balanced")
+    premium = _tier_field("premium")
+    allowed_models = texts_field(null=True, help_text="What modelKey may name.")
+    fallback = models.CharField(
+        max_length=200, blank=True, help_text="Takes over a turn whose model is down."
+    )
+
+    class Meta:
+        verbose_name_plural = "model policies"
+        constraints = (
+            models.UniqueConstraint(
+                models.functions.Coalesce("tenant", 0, output_field=models.BigIntegerField()),
+                name="one_model_policy",
+                violation_error_message="There is already a model policy here. Change that one.",
+            ),
+        )
+
+    def __str__(self) -> str:
+        return str(self.tenant or "The operator")
+
+    @classmethod
+    def of(cls, tenant: Tenant | None) -> "ModelPolicy":
+        """The stored one, or else a blank one."""
+        return cls.objects.filter(tenant=tenant).first() or cls(tenant=tenant)
