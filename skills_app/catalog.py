@@ -6,7 +6,7 @@ from cachetools import LRUCache
 
 from sessions_app.errors import RelayError, not_found
 from sessions_app.models import App, Tenant
-from skills_app.models import Skill
+from skills_app.models import ModelPolicy, ModelProvider, Skill
 from skills_app.models.tools import ToolSource
 from skills_app.plans import Plan, plan_of
 from skills_app.tools.base import LiveTool
@@ -20,6 +20,8 @@ class Catalog:
         self.tenant = tenant
         self.skills = {skill.name: skill for skill in tenant.skills.order_by("name")}
         self.connectors = {each.slug: each for each in tenant.connectors.order_by("slug")}
+        self.providers = ModelProvider.seen_by(tenant)
+        self.model_policies = ModelPolicy.seen_by(tenant)
         budgets = tenant.apikeys.exclude(budget_usd=None).values_list("id", "budget_usd")
         self.key_budgets = dict(budgets)
         self.tools: dict[str, LiveTool] = {tool.spec.name: tool for tool in python_tools(tenant)}

@@ -32,6 +32,7 @@ class ToolCallShape(serializers.Serializer[ToolCall]):
 
 class RunShape(serializers.ModelSerializer):
     session_id = serializers.CharField(source="session.name", allow_null=True)
+    model = serializers.CharField(source="answered_by")
     finish_reason = serializers.SerializerMethodField()
     usage = UsageShape()
     tool_calls = ToolCallShape(source="calls", many=True)

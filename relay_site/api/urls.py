@@ -6,6 +6,7 @@ from relay_site.api import approvals, profiles, runs, sessions, usage
 from relay_site.api.configuration.agents import Agents
 from relay_site.api.configuration.connectors import Connectors
 from relay_site.api.configuration.keys import Keys
+from relay_site.api.configuration.providers import Policy, Providers
 from relay_site.api.configuration.skills import Skills
 from relay_site.api.configuration.tools import Tools
 
@@ -26,5 +27,7 @@ urlpatterns = [
     *Tools.routes("tools"),
     *Connectors.routes("connectors"),
     *Agents.routes("agents"),
+    *Providers.routes("providers"),
+    path("model-policy", Policy.as_view()),
     *Keys.routes("api-keys"),
 ]

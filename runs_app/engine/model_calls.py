@@ -11,6 +11,7 @@ from runs_app.providers.base import Answer, Model, ProviderError, Request
 from runs_app.store.journal import OpenCall
 
 ATTEMPTS = 4
+ATTEMPTS_BEFORE_FALLBACK = 2
 FIRST_BACKOFF_SECONDS = 0.3
 MAX_BACKOFF_SECONDS = 10
 
@@ -37,7 +38,7 @@ class ModelCall:
 
     async def _attempt(self) -> Answer:
         execution, answer, outcome = self.execution, Answer(), "interrupted"
-        request = replace(self.request, max_tokens=await self._reserve())
+        request = replace(self.request, model=self.model.api_name, max_tokens=await self._reserve())
         execution.begin_text()
         execution.before_checkpoint = lambda: self._note_usage(answer)
         started = time.monotonic()

@@ -5,13 +5,13 @@ from contextlib import suppress
 
 from runs_app.engine import compaction
 from runs_app.engine.execution import Cancelled, Execution
-from runs_app.engine.model_calls import ModelCall
+from runs_app.engine.model_calls import ATTEMPTS, ATTEMPTS_BEFORE_FALLBACK, ModelCall
 from runs_app.engine.tool_calls import ToolCalls, load_calls
 from runs_app.engine.transcript import Kind, Line, Transcript, load_window, text_block
 from runs_app.models import Run, ToolCall
 from runs_app.models.plans import load_plan
 from runs_app.providers.base import Answer, Model, PromptTooLong, ProviderError, Request
-from runs_app.providers.choice import choose_model
+from runs_app.providers.choice import fallback_for, model_named
 from sessions_app.errors import RelayError
 from skills_app.context.base import Question
 from skills_app.context.resolver import resolve
@@ -40,6 +40,7 @@ class Turn:
         self._execution, self._run, self._plan = execution, execution.run, plan
         self._transcript = Transcript(execution, window)
         self._calls = ToolCalls(execution, plan, calls)
+        self._server = ""
         self._has_prompt = bool(self._run.rounds) or self._transcript.has_prompt_of(self._run.id)
 
     async def work(self) -> None:
@@ -91,19 +92,32 @@ class Turn:
             self._transcript.add(Kind.PROMPT, [text_block(self._run.prompt)], context=context)
 
     async def _ask_model(self) -> Answer:
-        execution, transcript = self._execution, self._transcript
-        model = choose_model(execution.catalog, self._plan.tier, self._run.model)
+        """In an outage the tenant's fallback takes over, for the rest of the run."""
+        catalog, run = self._execution.catalog, self._run
+        model = model_named(catalog, run.answered_by)
+        if run.fallback or not (fallback := fallback_for(catalog, model)):
+            return await self._ask(model, ATTEMPTS)
+        try:
+            return await self._ask(model, ATTEMPTS_BEFORE_FALLBACK)
+        except ProviderError as error:
+            if not error.passing:
+                raise
+        run.fallback = fallback.name
+        return await self._ask(fallback, ATTEMPTS)
+
+    async def _ask(self, model: Model, attempts: int) -> Answer:
+        execution, transcript, self._server = self._execution, self._transcript, model.server
         if transcript.window[-1].run_id != self._run.id:  # another run has told all of our news
             transcript.add(Kind.NOTE, [text_block("[Relay] Finish the request that had to wait.")])
         if not self._run.rounds and compaction.is_due(transcript, model):
             with suppress(ProviderError):  # the window still fits, and the next turn tries again
                 await compaction.compact(execution, transcript, model)
         try:
-            return await self._call(model).ask()
+            return await self._call(model).ask(attempts)
         except PromptTooLong:
             if not await compaction.compact(execution, transcript, model):
                 raise
-            return await self._call(model).ask()
+            return await self._call(model).ask(attempts)
 
     def _call(self, model: Model) -> ModelCall:
         plan, messages = self._plan, self._transcript.for_model(self._signer)
@@ -112,7 +126,10 @@ class Turn:
 
     @property
     def _signer(self) -> str:
-        return hashlib.sha256(f"{self._plan.id}{self._run.model}".encode()).hexdigest()
+        """A fallback at the same server gets the thinking too, and ignores what it cannot read."""
+        return hashlib.sha256(
+            f"{self._plan.id}{self._run.model}{self._server}".encode()
+        ).hexdigest()
 
     def _take(self, answer: Answer) -> bool:
         """Record the answer. Returns whether the turn goes on to a round of tool calls."""

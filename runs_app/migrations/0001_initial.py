@@ -48,6 +48,7 @@ class Migration(migrations.Migration):
                 ('created_at', models.DateTimeField()),
                 ('status', models.CharField(choices=[('queued', 'Queued'), ('running', 'Running'), ('awaiting_approval', 'Awaiting Approval'), ('done', 'Done'), ('failed', 'Failed'), ('cancelled', 'Cancelled')], max_length=20)),
                 ('text', models.TextField(blank=True)),
+                ('fallback', models.CharField(blank=True, help_text='The model that took over.', max_length=200)),
                 ('finish_reason', models.CharField(blank=True, max_length=20)),
                 ('error', sessions_app.fields.JsonField(null=True)),
                 ('started_at', models.DateTimeField(null=True)),

@@ -44,6 +44,7 @@ class Run(Counts):
     # What came of it.
     status = models.CharField(max_length=20, choices=Status)
     text = models.TextField(blank=True)
+    fallback = models.CharField(max_length=200, blank=True, help_text="The model that took over.")
     finish_reason = models.CharField(max_length=20, blank=True)
     error = JsonField(null=True)
     started_at = models.DateTimeField(null=True)
@@ -85,6 +86,10 @@ class Run(Counts):
 
     def __str__(self) -> str:
         return self.id
+
+    @property
+    def answered_by(self) -> str:
+        return self.fallback or self.model
 
     @property
     def is_final(self) -> bool:

@@ -2,21 +2,18 @@
 
 import asyncio
 import importlib
-import logging
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from aiohttp import ClientSession
-
-from runs_app.providers.base import Answer, PromptTooLong, Provider, ProviderError, Request, Stop
+from runs_app.providers import failures
+from runs_app.providers.base import Answer, Request, Stop
+from runs_app.providers.remote import CONNECT_SECONDS, SILENCE_SECONDS, Endpoint, Remote
 from sessions_app import jsontext
 from sessions_app.jsontext import Json
 from skills_app.network.sse import EventReader
 
 if TYPE_CHECKING:
     from anthropic import AsyncAnthropic
-
-SILENCE_SECONDS = 300
 
 _CACHE = {"type": "ephemeral"}
 # Any other reason means that the answer was cut short.
@@ -38,21 +35,27 @@ _DELTA_KEYS = {
     "signature_delta": "signature",
     "input_json_delta": "partial_json",
 }
-_PASSING = ("overloaded_error", "api_error", "rate_limit_error", "timeout_error")
-_LASTING = (
-    "invalid_request_error",
-    "authentication_error",
-    "permission_error",
-    "not_found_error",
-    "billing_error",
-)
-
-logger = logging.getLogger(__name__)
+# The errors that may pass, when they come inside a stream.
+_STATUSES = {
+    "rate_limit_error": 429,
+    "api_error": 500,
+    "timeout_error": 504,
+    "overloaded_error": 529,
+}
 
 
-class Anthropic(Provider):
-    def __init__(self, api_key: str, base_url: str, session: Callable[[], ClientSession]) -> None:
-        self._api_key, self._base_url, self._session = api_key, base_url, session
+class Anthropic(Remote):
+    type = vendor = "anthropic"
+    label = "Anthropic"
+    home_url = "https://api.anthropic.com"
+    default_tiers = {
+        "fast": "claude-haiku-5-5",
+        "balanced": "claude-sonnet-5-6",
+        "premium": "claude-opus-5-6",
+    }
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        super().__init__(endpoint)
         self._client: AsyncAnthropic | None = None
 
     async def warm(self) -> None:
@@ -67,14 +70,14 @@ class Anthropic(Provider):
         from skills_app.network.transport import AiohttpTransport
 
         client = anthropic.AsyncAnthropic(
-            api_key=self._api_key,
-            base_url=self._base_url,
+            api_key=self.endpoint.api_key or "none",
+            base_url=self.endpoint.base_url,
             max_retries=0,
-            timeout=httpx2.Timeout(SILENCE_SECONDS, connect=10),
+            timeout=httpx2.Timeout(SILENCE_SECONDS, connect=CONNECT_SECONDS),
             open_telemetry=False,
-            http_client=httpx2.AsyncClient(transport=AiohttpTransport(self._session())),
+            http_client=httpx2.AsyncClient(transport=AiohttpTransport(self.endpoint.session())),
         )
-        client._custom_headers = {}  # the SDK fills them from the host's environment
+        client._custom_headers = dict(self.endpoint.headers)  # in place of the host's own
         return client
 
     async def stream(self, request: Request, answer: Answer, say: Callable[[str], None]) -> None:
@@ -82,19 +85,15 @@ class Anthropic(Provider):
         import anthropic
 
         try:
-            await self._read(request, _Assembly(answer, say))
+            with failures.explained():
+                await self._read(request, _Assembly(answer, say))
         except anthropic.APIStatusError as error:
             wait = error.response.headers.get("retry-after", "")
-            raise _failure(error.status_code, error.type, error.message, wait) from None
-        except anthropic.APIConnectionError:
-            message = "The connection to the model provider failed."
-            raise ProviderError(message, passing=True) from None
-        except (LookupError, TypeError, ValueError, AttributeError, RecursionError, OverflowError):
-            raise ProviderError(
-                "The model provider's answer was malformed.", passing=True
-            ) from None
+            raise failures.refusal(error.status_code, error.message, wait) from None
+        except anthropic.APIConnectionError as error:
+            raise failures.unreachable(error) from None
         if answer.stop is None:
-            raise ProviderError("The model provider's answer broke off.", passing=True)
+            raise failures.broke_off()
 
     async def _read(self, request: Request, assembly: "_Assembly") -> None:
         """The SDK's typed stream builds an object for each event, at several times the CPU."""
@@ -157,7 +156,7 @@ class _Assembly:
             case "message_stop":
                 self._finish()
             case "error":
-                raise _failure(200, event["error"]["type"], event["error"].get("message", ""))
+                raise failures.refusal(_STATUSES.get(event["error"]["type"], 400), str(event))
 
     def _add_piece(self, index: int, key: str, piece: str) -> None:
         piece = jsontext.clean_text(piece)
@@ -178,15 +177,3 @@ class _Assembly:
             elif stop == "tool_use":
                 self._blocks[index]["input"] = jsontext.parse("".join(pieces) or "{}")
         self._answer.blocks, self._answer.stop = list(self._blocks.values()), stop
-
-
-def _failure(status: int, kind: str | None, message: str, wait: str = "") -> ProviderError:
-    if status == 413 or "prompt is too long" in message:
-        return PromptTooLong()
-    kind = kind if kind in (*_PASSING, *_LASTING) else f"HTTP {status}"
-    logger.warning("The model provider answered with %s", kind)
-    return ProviderError(
-        f"The model provider failed: {kind}.",
-        passing=status in (408, 409, 429) or status >= 500 or kind in _PASSING,
-        retry_after=float(wait) if wait.isdecimal() else 0,
-    )

@@ -19,7 +19,7 @@ UNKNOWN = "The call may or may not have taken effect. Check before asking for it
 
 _PROGRESS = (
     *("id", "status", "text", "finish_reason", "error", "finished_at", "stamp", "seq", "rounds"),
-    *("crashes", "reserved", "open_call", *Run.COUNTS),
+    *("crashes", "reserved", "open_call", "fallback", *Run.COUNTS),
 )
 
 
@@ -144,7 +144,7 @@ class Journal:
                 "type": "paused",
                 "text": self.run.text,
                 "usage": self.run.usage,
-                "model": self.run.model,
+                "model": self.run.answered_by,
             }
         )
 
@@ -152,7 +152,7 @@ class Journal:
         run = self.run
         self._close(Run.Status.CANCELLED if reason == "cancelled" else Run.Status.DONE, calls)
         run.finish_reason = reason
-        self.emit({"type": "usage", "usage": run.usage, "model": run.model})
+        self.emit({"type": "usage", "usage": run.usage, "model": run.answered_by})
         self.emit({"type": "text", "text": run.text})
         self.emit({"type": "done", "usage": run.usage, "finish_reason": reason})
 

@@ -110,7 +110,7 @@ class Migration(migrations.Migration):
                 ('name', models.CharField(max_length=300)),
                 ('fields', sessions_app.fields.JsonField(default=dict, help_text='The old and new value of each field that changed.')),
                 ('created_at', models.DateTimeField(auto_now_add=True)),
-                ('tenant', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='changes', to='sessions_app.tenant')),
+                ('tenant', models.ForeignKey(null=True, on_delete=django.db.models.deletion.CASCADE, related_name='changes', to='sessions_app.tenant')),
             ],
         ),
         migrations.AddField(

@@ -12,7 +12,8 @@ class Change(models.Model):
         UPDATED = "updated"
         DELETED = "deleted"
 
-    tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="changes")
+    # Null for the operator's own configuration, such as its providers.
+    tenant = models.ForeignKey(Tenant, models.CASCADE, null=True, related_name="changes")
     actor = models.CharField(max_length=300)
     action = models.CharField(max_length=10, choices=Action)
     kind = models.CharField(max_length=64)

@@ -1,6 +1,8 @@
 import django.core.validators
 import django.db.models.deletion
+import django.db.models.functions.comparison
 import sessions_app.fields
+import skills_app.models.providers
 import skills_app.models.tools
 import skills_app.models.validators
 import skills_app.network.validators
@@ -113,6 +115,43 @@ class Migration(migrations.Migration):
             ],
             options={
                 'constraints': [models.UniqueConstraint(fields=('tenant', 'slug'), name='one_connector_per_id')],
+            },
+        ),
+        migrations.CreateModel(
+            name='ModelPolicy',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('created_at', models.DateTimeField(auto_now_add=True)),
+                ('updated_at', models.DateTimeField(auto_now=True)),
+                ('fast', models.CharField(blank=True, max_length=200, verbose_name='fast tier')),
+                ('balanced', models.CharField(blank=True, max_length=200, verbose_name='balanced tier')),
+                ('premium', models.CharField(blank=True, max_length=200, verbose_name='premium tier')),
+                ('allowed_models', sessions_app.fields.JsonField(blank=True, help_text='What modelKey may name.', null=True, validators=[skills_app.models.validators.validate_texts])),
+                ('fallback', models.CharField(blank=True, help_text='Takes over a turn whose model is down.', max_length=200)),
+                ('tenant', models.ForeignKey(blank=True, help_text="Empty: the operator's, for all tenants.", null=True, on_delete=django.db.models.deletion.CASCADE, related_name='%(class)ss', to='sessions_app.tenant')),
+            ],
+            options={
+                'verbose_name_plural': 'model policies',
+                'constraints': [models.UniqueConstraint(django.db.models.functions.comparison.Coalesce('tenant', 0, output_field=models.BigIntegerField()), name='one_model_policy', violation_error_message='There is already a model policy here. Change that one.')],
+            },
+        ),
+        migrations.CreateModel(
+            name='ModelProvider',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('created_at', models.DateTimeField(auto_now_add=True)),
+                ('updated_at', models.DateTimeField(auto_now=True)),
+                ('name', models.CharField(max_length=40, validators=[django.core.validators.RegexValidator('\\A[\\w-]+\\Z', 'Use letters, digits, hyphens and underscores.')])),
+                ('type', models.CharField(max_length=20)),
+                ('base_url', models.CharField(blank=True, help_text="Such as https://openrouter.ai/api/v1. Empty: the API of the type's own maker.", max_length=2000, validators=[skills_app.models.providers.validate_base_url], verbose_name='base URL')),
+                ('api_key', sessions_app.fields.SecretField(blank=True, default=str, validators=[skills_app.models.providers.validate_key], verbose_name='API key')),
+                ('headers', sessions_app.fields.SecretField(blank=True, default=dict, validators=[skills_app.network.validators.validate_headers])),
+                ('entries', sessions_app.fields.JsonField(blank=True, default=list, validators=[skills_app.models.providers.validate_entries], verbose_name='models')),
+                ('tenant', models.ForeignKey(blank=True, help_text="Empty: the operator's, for all tenants.", null=True, on_delete=django.db.models.deletion.CASCADE, related_name='%(class)ss', to='sessions_app.tenant')),
+            ],
+            options={
+                'verbose_name': 'provider',
+                'constraints': [models.UniqueConstraint(fields=('tenant', 'name'), name='one_provider_per_name'), models.UniqueConstraint(condition=models.Q(('tenant', None)), fields=('name',), name='one_operators_provider_per_name', violation_error_message='The operator already has a provider of this name.')],
             },
         ),
         migrations.AddConstraint(

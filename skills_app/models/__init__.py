@@ -1,7 +1,17 @@
 """The rows that say what a tenant's agents can do and know."""
 
 from skills_app.models.agents import Agent
+from skills_app.models.providers import ModelPolicy, ModelProvider
 from skills_app.models.skills import Skill, SkillVersion, Tier
 from skills_app.models.tools import Connector, Tool
 
-__all__ = ["Agent", "Connector", "Skill", "SkillVersion", "Tier", "Tool"]
+__all__ = [
+    "Agent",
+    "Connector",
+    "ModelPolicy",
+    "ModelProvider",
+    "Skill",
+    "SkillVersion",
+    "Tier",
+    "Tool",
+]

@@ -11,6 +11,10 @@ MAX_LINE_BYTES = 2**21
 MAX_STREAM_BYTES = 2**25
 
 
+class StreamTooLong(ValueError):
+    pass
+
+
 class EventReader:
     """Model APIs put each event on one `data:` line. Raises ValueError past its limits."""
 
@@ -27,7 +31,7 @@ class EventReader:
             lines[0], self._unfinished = bytes(self._unfinished) + lines[0], bytearray()
         self._unfinished += rest
         if self._size > MAX_STREAM_BYTES or len(self._unfinished) > MAX_LINE_BYTES:
-            raise ValueError("The stream is too long.")
+            raise StreamTooLong("The stream is too long.")
         return [_event(line[5:]) for line in lines if line.startswith((b"data: {", b"data:{"))]
 
 

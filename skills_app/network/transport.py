@@ -1,5 +1,7 @@
 """Lets an SDK that is built on httpx2 send its requests through an aiohttp session."""
 
+import asyncio
+import math
 from collections.abc import AsyncIterator
 
 import aiohttp
@@ -8,6 +10,9 @@ from yarl import URL
 
 # They describe the bytes on the wire, which aiohttp has already decoded.
 _UNDONE = (b"content-encoding", b"content-length", b"transfer-encoding")
+# SDKs read an error's body whole.
+MAX_ERROR_BYTES = 2**16
+_SLICE_BYTES = 2**15
 
 
 class AiohttpTransport(httpx2.AsyncBaseTransport):
@@ -40,9 +45,13 @@ class _Body(httpx2.AsyncByteStream):
         self._response = response
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
+        left = MAX_ERROR_BYTES if self._response.status >= 300 else math.inf
         try:
-            while chunk := await self._response.content.readany():
+            while left > 0 and (chunk := await self._response.content.read(_SLICE_BYTES)):
+                left -= len(chunk)
                 yield chunk
+                if len(chunk) == _SLICE_BYTES:  # more is at hand, so the next read would not wait
+                    await asyncio.sleep(0)
         except aiohttp.ClientError as error:
             raise httpx2.ReadError(str(error)) from error
 
