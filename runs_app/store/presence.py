@@ -23,5 +23,10 @@ def online_agents(tenant_id: int) -> set[str]:
     return set(online.values_list("agent_id", flat=True))
 
 
-def is_online_elsewhere(agent: Agent) -> bool:
-    return Presence.objects.live().filter(agent=agent).exclude(process=PROCESS).exists()
+def is_online_elsewhere(tenant_id: int, agent_id: str) -> bool:
+    sockets = Presence.objects.live().filter(agent__tenant_id=tenant_id, agent__agent_id=agent_id)
+    return sockets.exclude(process=PROCESS).exists()
+
+
+def exists(tenant_id: int, agent_id: str) -> bool:
+    return Agent.objects.filter(tenant_id=tenant_id, agent_id=agent_id).exists()

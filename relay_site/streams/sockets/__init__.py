@@ -1,0 +1,1 @@
+"""The WebSocket relay: one consumer for apps, and one for connected agents."""

@@ -1,0 +1,121 @@
+"""`/v1/ws/agent`: a connected agent is sent events, and sends back tokens and replies."""
+
+import asyncio
+from contextlib import AbstractAsyncContextManager
+from typing import Literal
+
+import msgspec
+from django.conf import settings
+
+from relay_site.streams.sockets import frames
+from relay_site.streams.sockets.base import Socket
+from runs_app import service
+from runs_app.envelopes import Envelope
+from runs_app.service import switchboard
+from sessions_app import jsontext
+from sessions_app.background import spawn
+from sessions_app.errors import RelayError, invalid
+from sessions_app.jsontext import Json
+from skills_app.agent_tokens import AgentCaller, authenticate_agent
+
+MAX_EVENT_ID = 200
+MAX_ERROR_CHARACTERS = 2000
+MAX_METADATA_BYTES = 65_536
+
+_METADATA_TYPES = {"tokens_used": (int, float), "model": (str,), "latency_ms": (int, float)}
+
+
+class _Token(msgspec.Struct):
+    """Nearly every frame is one of these, so it has a short way through."""
+
+    type: Literal["token"]
+    event_id: str
+    token: str
+
+
+_decode_token = msgspec.json.Decoder(_Token).decode
+
+
+class AgentSocket(Socket[AgentCaller]):
+    def authenticate(self) -> AgentCaller:
+        return authenticate_agent(self.token)
+
+    def before_accepting(self) -> AbstractAsyncContextManager[object]:
+        return switchboard.present(self.caller.agent)
+
+    async def serve(self) -> None:
+        self._ping_later()
+        try:
+            with switchboard.open_link(self.caller.agent, self) as self._link:
+                await super().serve()
+        finally:
+            self._heartbeat.cancel()
+
+    def send_event(self, run_id: str, app: str, envelope: Envelope) -> None:
+        frame = {"type": "event", "event_id": frames.event_id_of(run_id), "app_id": app}
+        frame["session_key"] = f"relay:{app}:{envelope.thread}"
+        spawn(self.write([frames.with_payload(frame, envelope)]))
+
+    def send_cancel(self, run_id: str) -> None:
+        frame = {"type": "cancel", "event_id": frames.event_id_of(run_id)}
+        spawn(self.write([jsontext.for_wire(frame)]))
+
+    def _ping_later(self) -> None:
+        def ping() -> None:
+            spawn(self.write([frames.PING]))
+            self._ping_later()
+
+        loop = asyncio.get_running_loop()
+        self._heartbeat = loop.call_later(settings.RELAY_AGENT_PING_SECONDS, ping)
+
+    async def handle(self, text: str) -> None:
+        try:
+            frame = _decode_token(text)
+        except (msgspec.MsgspecError, RecursionError):
+            return await self._act(frames.parse(text))
+        return await self._say(frame.event_id, jsontext.clean_text(frame.token))
+
+    async def _act(self, frame: Json) -> None:
+        match frame.get("type"):
+            case "token" | "reply" | "error":
+                event_id = frames.text_in(frame, "event_id", MAX_EVENT_ID)
+                try:
+                    await self._hear(event_id, frame)
+                except RelayError as error:
+                    await self.refuse(error, event_id=event_id)
+            case "ping":
+                await self.write([frames.PONG])
+            case other if other != "pong":
+                raise invalid("type", "Choose one of: token, reply, error, ping, pong.")
+
+    async def _hear(self, event_id: str, frame: Json) -> None:
+        if frame["type"] == "token":
+            await self._say(event_id, frames.text_in(frame, "token"))
+        elif frame["type"] == "reply" and frame.get("done") is False:
+            await self._say(event_id, frames.text_in(frame, "content"))
+        else:
+            ending = _answer_in(frame) if frame["type"] == "reply" else _failure_in(frame)
+            await switchboard.end(self._link, frames.run_id_of(event_id), ending)
+
+    async def _say(self, event_id: str, token: str) -> None:
+        if exchange := await switchboard.exchange_of(self._link, frames.run_id_of(event_id)):
+            exchange.say(token)
+
+
+def _answer_in(frame: Json) -> service.Answer:
+    """Odd metadata is left out: it is no reason to lose a reply."""
+    metadata = frame.get("metadata")
+    if not isinstance(metadata, dict) or len(jsontext.encode(metadata)) > MAX_METADATA_BYTES:
+        metadata = {}
+    sound = {
+        name: value
+        for name, value in metadata.items()
+        if name not in _METADATA_TYPES or type(value) in _METADATA_TYPES[name]
+    }
+    return service.Answer(frames.text_in(frame, "content"), sound)
+
+
+def _failure_in(frame: Json) -> RelayError:
+    message = str(frame.get("error") or "The agent failed.")[:MAX_ERROR_CHARACTERS]
+    code = str(frame.get("code") or "AGENT_ERROR")[:MAX_EVENT_ID]
+    return service.agent_failure("AGENT_ERROR", message, agent_code=code)

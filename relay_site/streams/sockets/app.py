@@ -1,0 +1,149 @@
+"""`/v1/ws/app`: an app sends events to agents, and is sent their tokens and replies."""
+
+import asyncio
+import json
+from contextlib import ExitStack
+
+from relay_site.streams.sockets import frames
+from relay_site.streams.sockets.base import STOPPING, Socket
+from relay_site.streams.sockets.replies import Replies
+from runs_app import service
+from runs_app.envelopes import Envelope
+from runs_app.events import LAST
+from runs_app.follow import Follower
+from runs_app.models import Run
+from sessions_app import jsontext
+from sessions_app.background import spawn
+from sessions_app.callers import Caller, authenticate
+from sessions_app.database import in_thread
+from sessions_app.errors import RelayError, invalid, not_found
+from sessions_app.jsontext import Json, for_wire
+
+MAX_FRAME_CHARACTERS = 2**20
+MAX_PAYLOAD_BYTES = 65_536
+MAX_THREAD_ID = 65_536
+MAX_ID = 200
+MAX_OPEN_EVENTS = 2000
+
+
+class AppSocket(Socket[Caller]):
+    def __init__(self) -> None:
+        self._following: dict[str, asyncio.Task[None]] = {}  # by run id
+
+    def authenticate(self) -> Caller:
+        caller = authenticate(self.token)
+        caller.require("chat")
+        return caller
+
+    async def serve(self) -> None:
+        try:
+            await super().serve()
+        finally:
+            for task in self._following.values():
+                task.cancel()  # the runs go on
+
+    async def handle(self, text: str) -> None:
+        if len(text) > MAX_FRAME_CHARACTERS:
+            raise RelayError("body_too_large", "The frame is over the limit of 1 MiB.")
+        frame = frames.parse(text)
+        try:
+            await self._act(frame, text)
+        except Exception as error:
+            await self.refuse(error, **_subject_of(frame))
+
+    async def _act(self, frame: Json, text: str) -> None:
+        match frame.get("type"):
+            case "event":
+                await self._start(frame, _envelope_in(frame, text))
+            case "resume":
+                await self._resume(await in_thread(self._find, frame))
+            case "cancel":
+                await self._cancel(await in_thread(self._find, frame))
+            case "discover":
+                agents = await in_thread(lambda: service.discover(self.authenticate()))
+                await self.write([for_wire({"type": "agents", "agents": agents})])
+            case "ping":
+                await self.write([frames.PONG])
+            case other if other != "pong":
+                raise invalid("type", "Choose one of: event, discover, ping, resume, cancel.")
+
+    async def _start(self, frame: Json, envelope: Envelope) -> None:
+        agent_id, client_id = _id_in(frame, "agent_id"), frame.get("client_id")
+        key = None if client_id is None else _id_in(frame, "client_id")
+        self._check_room()
+        order = await in_thread(
+            lambda: service.prepare_event(self.authenticate(), agent_id, envelope, key)
+        )
+        run = (await service.start(order)).run
+        replies = Replies(run, self.caller.app.name)
+        if run.id not in self._following:
+            self._follow(replies)
+        await self.write([replies.accepted(client_id)])
+
+    async def _resume(self, run: Run) -> None:
+        replies = Replies(run, self.caller.app.name)
+        if earlier := self._following.pop(run.id, None):
+            earlier.cancel()
+        self._check_room()
+        self._follow(replies)
+        # Even with nothing to send, this waits its turn: a socket that does not read is not heard.
+        await self.write([replies.reset()] if earlier else [])
+
+    async def _cancel(self, run: Run) -> None:
+        if not run.is_final and run.id not in self._following:
+            self._check_room()
+            self._follow(Replies(run, self.caller.app.name), after=str(run.seq))
+        await in_thread(service.cancel, run.tenant_id, run.id)
+
+    def _find(self, frame: Json) -> Run:
+        event_id = _id_in(frame, "event_id")
+        runs = service.events_of(self.authenticate())
+        if run := runs.filter(pk=frames.run_id_of(event_id)).first():
+            return run
+        raise not_found("event", event_id)
+
+    def _check_room(self) -> None:
+        if len(self._following) >= MAX_OPEN_EVENTS:
+            message = f"A socket may have {MAX_OPEN_EVENTS:,} unanswered events."
+            raise RelayError("rate_limited", message, retry_after=1)
+
+    def _follow(self, replies: Replies, after: str = "") -> None:
+        following = ExitStack()
+        follower = following.enter_context(service.follow(replies.run.id, after))
+        self._following[follower.run_id] = task = spawn(self._relay(follower, replies))
+        task.add_done_callback(lambda _: following.close())
+
+    async def _relay(self, follower: Follower, replies: Replies) -> None:
+        async for batch in follower:
+            if is_last := bool(batch) and batch[-1][1]["type"] in LAST:
+                del self._following[follower.run_id]
+            if texts := [text for frame in batch if (text := replies.encode(*frame))]:
+                await self.write(texts)
+            if is_last:
+                return
+        self.hang_up(STOPPING)  # the run goes on, and can be resumed at another process
+
+
+def _id_in(frame: Json, field: str) -> str:
+    if not (value := frames.text_in(frame, field, MAX_ID)):
+        raise invalid(field, "This field may not be blank.")
+    return value
+
+
+def _envelope_in(frame: Json, text: str) -> Envelope:
+    frames.text_in(frame, "thread_id", MAX_THREAD_ID)
+    if not isinstance(frame.get("payload"), dict):
+        raise invalid("payload", "This field is required, and must be an object.")
+    if (size := len(jsontext.encode(frame["payload"]))) > MAX_PAYLOAD_BYTES:
+        message = f"The payload has {size:,} bytes. The limit is {MAX_PAYLOAD_BYTES:,}."
+        raise RelayError("body_too_large", message)
+    exact = frames.members(text)
+    return Envelope(json.loads(exact["thread_id"]), exact["payload"])
+
+
+def _subject_of(frame: Json) -> dict[str, str]:
+    """The ids by which the app can tell what was refused."""
+    fields = (
+        ("event_id",) if frame.get("type") in ("resume", "cancel") else ("agent_id", "client_id")
+    )
+    return {name: frame[name][:MAX_ID] for name in fields if isinstance(frame.get(name), str)}

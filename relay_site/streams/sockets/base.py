@@ -1,0 +1,102 @@
+"""What both kinds of socket do alike: check the token, read frames, and give up on a stall."""
+
+import asyncio
+from collections.abc import Iterable
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from typing import Any, Generic, TypeVar
+from urllib.parse import parse_qs
+
+from channels.generic.websocket import AsyncWebsocketConsumer
+
+from relay_site.api.errors import as_relay_error
+from relay_site.streams.sockets import frames
+from sessions_app import revocations
+from sessions_app.database import in_thread
+from sessions_app.errors import RelayError, invalid
+from sessions_app.ids import new_id
+from sessions_app.jsontext import Json
+
+STALL_SECONDS = 30
+
+# Close codes, from the range that is left to applications.
+REVOKED, STALLED, STOPPING = 4401, 4408, 4503
+
+Holder = TypeVar("Holder", bound=revocations.Credential)
+
+
+class Socket(AsyncWebsocketConsumer, Generic[Holder]):
+    """It skips Channels' dispatch, which costs a thread hop for each frame."""
+
+    caller: Holder
+
+    def authenticate(self) -> Holder:
+        """Who holds `self.token`. Runs on a database thread."""
+        raise NotImplementedError
+
+    async def handle(self, text: str) -> None:
+        """Act on one frame. The next is not read until this returns."""
+        raise NotImplementedError
+
+    def before_accepting(self) -> AbstractAsyncContextManager[object]:
+        return nullcontext()
+
+    async def serve(self) -> None:
+        while (message := await self._receive())["type"] == "websocket.receive":
+            try:
+                if (text := message.get("text")) is None:
+                    raise invalid("frame", "Send JSON in text frames, not binary ones.")
+                await self.handle(text)
+            except Exception as error:
+                await self.refuse(error)
+
+    async def __call__(self, scope: Json, receive: Any, send: Any) -> None:
+        self.base_send, self._receive, self.token = send, receive, _token_in(scope)
+        self._sending, self._close_code = asyncio.Lock(), 0
+        await receive()
+        try:
+            self.caller = await in_thread(self.authenticate)
+        except RelayError:
+            return await self.close()
+        async with self.before_accepting():
+            await self.accept()
+            await self._live()
+        if self._close_code:
+            with suppress(Exception):  # it may have stopped reading, or be gone
+                await asyncio.wait_for(self.close(self._close_code), 1)
+        return None
+
+    async def _live(self) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(None) as self._life:
+                with revocations.watching(self.caller, lambda: self.hang_up(REVOKED)):
+                    await self.serve()
+
+    def hang_up(self, code: int) -> None:
+        if not self._close_code:
+            self._close_code = code
+            with suppress(RuntimeError):  # it has ended already
+                self._life.reschedule(0)
+
+    async def write(self, texts: Iterable[str]) -> None:
+        """Send these frames together, after all that were asked for earlier. Never raises."""
+        async with self._sending:
+            try:
+                if not self._close_code:
+                    async with asyncio.timeout(STALL_SECONDS):
+                        for text in texts:
+                            await self.base_send({"type": "websocket.send", "text": text})
+            except TimeoutError:
+                self.hang_up(STALLED)
+            except Exception:  # each server has its own for a socket that is closing
+                return
+
+    async def refuse(self, exception: Exception, **about: str | None) -> None:
+        await self.write([frames.refusal(as_relay_error(exception, new_id("req")), **about)])
+
+
+def _token_in(scope: Json) -> str:
+    header = dict(scope["headers"]).get(b"authorization", b"").decode("latin-1")
+    scheme, _, token = header.partition(" ")
+    if scheme.lower() == "bearer":
+        return token.strip()
+    return parse_qs(scope["query_string"].decode("latin-1")).get("token", [""])[0]

@@ -1,0 +1,87 @@
+"""The protocol's frames: reading those that come in, and wording those that go out."""
+
+import json
+import re
+from typing import Any, NoReturn
+
+from runs_app.envelopes import Envelope
+from sessions_app import jsontext
+from sessions_app.errors import RelayError, invalid
+from sessions_app.jsontext import Json, for_wire
+
+PING, PONG = '{"type":"ping"}', '{"type":"pong"}'
+
+_CODES = {
+    "agent_not_found": "AGENT_NOT_FOUND",
+    "forbidden": "NOT_ALLOWED",
+    "unauthorized": "NOT_ALLOWED",
+    "body_too_large": "PAYLOAD_TOO_LARGE",
+    "prompt_too_long": "PAYLOAD_TOO_LARGE",
+    "rate_limited": "RATE_LIMITED",
+    "quota_exceeded": "RATE_LIMITED",
+    "invalid_body": "INVALID_MESSAGE",
+    "idempotency_conflict": "INVALID_MESSAGE",
+    "event_not_found": "INVALID_MESSAGE",
+}
+_MEMBER = re.compile(r'\s*[{,]\s*("(?:[^"\\]++|\\.)*+")\s*:\s*')
+
+
+def _no_constant(name: str) -> NoReturn:
+    raise invalid("frame", f"{name} is not JSON.")
+
+
+_skip_value = json.JSONDecoder(parse_constant=_no_constant).raw_decode
+
+
+def event_id_of(run_id: str) -> str:
+    return f"evt_{run_id.removeprefix('run_')}"
+
+
+def run_id_of(event_id: str) -> str:
+    return f"run_{event_id[4:]}" if event_id.startswith("evt_") else ""
+
+
+def parse(text: str) -> Json:
+    try:
+        frame = jsontext.parse(text)
+    except ValueError as error:
+        raise invalid("frame", f"This is not valid JSON: {error}") from None
+    if not isinstance(frame, dict):
+        raise invalid("frame", "A frame is a JSON object.")
+    return frame
+
+
+def members(text: str) -> dict[str, str]:
+    """The exact text of each value of an object that `parse` has accepted."""
+    found, at = {}, 0
+    while member := _MEMBER.match(text, at):
+        _, at = _skip_value(text, member.end())
+        found[json.loads(member[1])] = text[member.end() : at]
+    return found
+
+
+def text_in(frame: Json, field: str, longest: int | None = None) -> str:
+    if not isinstance(value := frame.get(field), str):
+        raise invalid(field, "This field is required, and must be a text.")
+    if longest and len(value) > longest:
+        raise invalid(field, f"It has at most {longest:,} characters.")
+    return value
+
+
+def with_payload(frame: Json, envelope: Envelope) -> str:
+    head = for_wire(frame | {"thread_id": envelope.thread})
+    return f'{head[:-1]},"payload":{envelope.payload}}}'
+
+
+def error(code: str, message: str, **fields: Any) -> str:
+    blank = {"type": "error", "event_id": None, "agent_id": None}
+    return for_wire(blank | fields | {"error": message, "code": code})
+
+
+def refusal(failure: RelayError, **about: Any) -> str:
+    """`cause` is the REST API's code, which tells apart what the protocol's codes join."""
+    details = failure.details if failure.code == "provider_failure" and failure.details else {}
+    code = details.get("reason") or _CODES.get(failure.code, "AGENT_ERROR")
+    extras = {"agent_code": details.get("agent_code"), "retry_after": failure.retry_after}
+    known = {name: value for name, value in (about | extras).items() if value is not None}
+    return error(code, failure.message, cause=failure.code, **known)

@@ -1,0 +1,115 @@
+"""The sockets that connected agents have open to this process, and the events out on them."""
+
+import asyncio
+import time
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+from runs_app.engine.execution import Execution
+from runs_app.envelopes import Envelope
+from sessions_app.errors import RelayError
+from sessions_app.jsontext import Json
+from skills_app.models import Agent
+
+MAX_ANSWER_CHARACTERS = 1_000_000
+
+# A tenant's id, and an agent's `agent_id`.
+Address = tuple[int, str]
+
+
+class Wire(Protocol):
+    """What a door does for the engine. Neither call may wait."""
+
+    def send_event(self, run_id: str, app: str, envelope: Envelope) -> None: ...
+
+    def send_cancel(self, run_id: str) -> None: ...
+
+
+class Answer(NamedTuple):
+    text: str
+    metadata: Json
+
+
+Ending = Answer | RelayError
+
+
+def agent_failure(reason: str, message: str, **details: str) -> RelayError:
+    """To the REST API an agent is a provider. `reason` is the WebSocket protocol's code."""
+    return RelayError("provider_failure", message, details={"reason": reason, **details})
+
+
+@dataclass(eq=False)
+class Link:
+    agent: Agent
+    wire: Wire
+    exchanges: set["Exchange"] = field(default_factory=set)
+
+    def __post_init__(self) -> None:
+        self.address: Address = (self.agent.tenant_id, self.agent.agent_id)
+
+
+class Exchange:
+    """An event that its agent has been handed, and what the agent has said about it."""
+
+    def __init__(self, execution: Execution) -> None:
+        self.execution = execution
+        self.address: Address = (execution.run.tenant_id, execution.run.agent)
+        self.link: Link | None = None
+        self.heard_at = time.monotonic()
+        loop = asyncio.get_running_loop()
+        self.ending: asyncio.Future[Ending] = loop.create_future()
+        # False if the run left this process before its end was stored.
+        self.is_stored: asyncio.Future[bool] = loop.create_future()
+
+    def move_to(self, link: Link | None) -> None:
+        if self.link:
+            self.link.exchanges.discard(self)
+        if link:
+            link.exchanges.add(self)
+        self.link = link
+
+    def say(self, token: str) -> None:
+        self.heard_at = time.monotonic()
+        if self.execution.text_length + len(token) > MAX_ANSWER_CHARACTERS:
+            self.end(_too_long())
+        elif token and not self.ending.done():
+            self.execution.say(token)
+
+    def end(self, ending: Ending) -> None:
+        if not self.ending.done():
+            is_long = isinstance(ending, Answer) and len(ending.text) > MAX_ANSWER_CHARACTERS
+            self.ending.set_result(_too_long() if is_long else ending)
+
+
+def _too_long() -> RelayError:
+    return agent_failure("AGENT_ERROR", f"The answer is over {MAX_ANSWER_CHARACTERS:,} characters.")
+
+
+class Links:
+    def __init__(self) -> None:
+        self.open: dict[Address, list[Link]] = {}
+        self.exchanges: dict[str, Exchange] = {}  # by run id
+        self.is_draining = False
+
+    def add(self, link: Link) -> None:
+        self.open.setdefault(link.address, []).append(link)
+
+    def remove(self, link: Link) -> None:
+        self.open[link.address].remove(link)
+        if not self.open[link.address]:
+            del self.open[link.address]
+        for exchange in list(link.exchanges):
+            exchange.move_to(None)
+            exchange.execution.store_text_now()  # the agent may come back at another process
+
+    def choose(self, address: Address) -> Link | None:
+        """The agent's least busy link. Equals take turns."""
+        if not (own := self.open.get(address)):
+            return None
+        link = min(own, key=lambda each: len(each.exchanges))
+        own.remove(link)
+        own.append(link)
+        return link
+
+
+links = Links()
