@@ -6,8 +6,11 @@ from channels.routing import ProtocolTypeRouter
 
 from relay_site.handler import HttpHandler
 from relay_site.runtime import runtime
+from relay_site.streams.sockets.routes import sockets
 
-_router = ProtocolTypeRouter({"http": HttpHandler(), "lifespan": runtime.lifespan})
+_router = ProtocolTypeRouter(
+    {"http": HttpHandler(), "websocket": sockets, "lifespan": runtime.lifespan}
+)
 
 
 async def application(scope: dict[str, Any], receive: Any, send: Any) -> None:

@@ -3,10 +3,14 @@
 import asyncio
 import signal
 import socket
+from typing import Any
 
 from django.conf import settings
 
 from relay_site.runtime import STOP_SIGNALS, runtime
+
+# Far over the protocol's limits, so that a frame past those is read, and gets its error.
+MAX_FRAME_BYTES = 16 * 2**20
 
 
 def run_uvicorn(listener: socket.socket, workers: int) -> None:
@@ -19,6 +23,9 @@ def run_uvicorn(listener: socket.socket, workers: int) -> None:
         lifespan="on",
         log_config=None,
         access_log=False,
+        log_level="warning",  # below this it logs each socket's URL, with its `?token=`
+        ws_max_size=MAX_FRAME_BYTES,
+        ws_per_message_deflate=False,  # it would multiply an idle socket's memory
         server_header=False,
         backlog=4096,
         timeout_keep_alive=75,
@@ -38,6 +45,13 @@ def run_daphne(listener: socket.socket, workers: int) -> None:
 
     from relay_site.routing import application
 
+    class PacedServer(Server):
+        async def handle_reply(self, protocol: Any, message: dict[str, Any]) -> None:
+            """Daphne would buffer without limit for a socket that has stopped reading."""
+            while message["type"] == "websocket.send" and _is_full(protocol.transport):  # noqa: ASYNC110
+                await asyncio.sleep(0.005)
+            await super().handle_reply(protocol, message)
+
     async def live() -> None:
         try:
             await runtime.run_until_signalled()
@@ -47,10 +61,22 @@ def run_daphne(listener: socket.socket, workers: int) -> None:
 
     listener.setblocking(False)
     endpoint = f"fd:fileno={listener.detach()}"
-    server = Server(application, [endpoint], signal_handlers=False, verbosity=0)
+    server = PacedServer(
+        application,
+        [endpoint],
+        signal_handlers=False,
+        verbosity=0,
+        websocket_timeout=-1,
+        websocket_max_message_size=MAX_FRAME_BYTES,
+        websocket_max_frame_size=MAX_FRAME_BYTES,
+    )
     living = twisted_loop.create_task(live())
     server.run()
     living.result()
+
+
+def _is_full(transport: Any) -> bool:
+    return bool(transport and transport.connected and transport.producerPaused)
 
 
 SERVERS = {"uvicorn": run_uvicorn, "daphne": run_daphne}

@@ -61,6 +61,7 @@ class TextReset(TypedDict):
 class Text(TypedDict):
     type: Literal["text"]
     text: str
+    metadata: NotRequired[Json]  # from a connected agent
 
 
 class UsageEvent(TypedDict):
@@ -79,6 +80,7 @@ class Error(TypedDict):
     type: Literal["error"]
     code: str
     message: str
+    details: NotRequired[Json]
 
 
 class Paused(TypedDict):
@@ -103,6 +105,12 @@ class Compacted(TypedDict):
     messages: int
 
 
+class Delivered(TypedDict):
+    """From here on, a connected agent may have the event."""
+
+    type: Literal["delivered"]
+
+
 class Recovered(TypedDict):
     type: Literal["recovered"]
 
@@ -122,11 +130,12 @@ RunEvent = (
     | Paused
     | ModelCall
     | Compacted
+    | Delivered
     | Recovered
 )
 
 # An event and its number in the log. Text that is live and not yet stored has the number 0.
 Entry = tuple[int, RunEvent]
 
-AUDIT_ONLY = frozenset({"model_call", "compacted", "recovered"})
+AUDIT_ONLY = frozenset({"model_call", "compacted", "delivered", "recovered"})
 LAST = frozenset({"done", "error"})

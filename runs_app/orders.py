@@ -47,7 +47,11 @@ class Order:
 def prepare(caller: Caller, ask: Ask) -> Order:
     """Settle the skills and the model. Raises what can be refused without a write."""
     catalog = catalog_of(caller.tenant.pk, caller.tenant.revision)
-    plan = catalog.plan(catalog.skills_for(caller.app, ask.skills))
+    agent = catalog.agent_for(caller.app, ask.agent) if ask.agent else None
+    if agent and not agent.is_hosted:
+        return Order(caller, ask, catalog, "connected")
+    skills = catalog.skills_of(agent) if agent else catalog.skills_for(caller.app, ask.skills)
+    plan = catalog.plan(skills)
     model = choose_model(catalog, plan.tier, ask.model)
     size = plan.size + len(ask.prompt.encode())
     if size // 4 > model.window:

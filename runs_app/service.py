@@ -5,7 +5,10 @@ import time
 from cachetools import LRUCache
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
+from runs_app.agents import discover, events_of, prepare_event
 from runs_app.cursor import Reader
+from runs_app.engine import switchboard
+from runs_app.engine.links import Answer, agent_failure
 from runs_app.engine.worker import worker
 from runs_app.follow import Follower
 from runs_app.models import Approval, Run
@@ -24,18 +27,24 @@ from skills_app.context.resolver import resolve
 
 __all__ = [
     "Admitted",
+    "Answer",
     "Ask",
     "Decision",
     "Order",
+    "agent_failure",
     "cancel",
     "decide",
+    "discover",
     "erase_session",
+    "events_of",
     "follow",
     "online_agents",
     "open_session",
     "prepare",
+    "prepare_event",
     "runs_of",
     "start",
+    "switchboard",
     "warm",
 ]
 

@@ -3,6 +3,13 @@
 QUEUE = "queue"  # there may be a run to claim
 CANCEL = "cancel"  # with a run's id
 CHECKPOINT = "checkpoint"  # with a run's id: a reader lacks text that is not stored yet
+OFFER = "offer"  # with a tenant, an agent, a run and its process: the agent has no socket there
+CALL_OFF = "call_off"  # with a tenant, an agent and a run that the agent should stop working on
+
+
+def moved(run_id: str) -> str:
+    """With the process that has taken the run, because its agent's socket is there."""
+    return f"moved:{run_id}"
 
 
 def approvals(tenant_id: int) -> str:

@@ -6,7 +6,7 @@ from cachetools import LRUCache
 
 from sessions_app.errors import RelayError, not_found
 from sessions_app.models import App, Tenant
-from skills_app.models import ModelPolicy, ModelProvider, Skill
+from skills_app.models import Agent, ModelPolicy, ModelProvider, Skill
 from skills_app.models.tools import ToolSource
 from skills_app.plans import Plan, plan_of
 from skills_app.tools.base import LiveTool
@@ -19,6 +19,8 @@ class Catalog:
     def __init__(self, tenant: Tenant) -> None:
         self.tenant = tenant
         self.skills = {skill.name: skill for skill in tenant.skills.order_by("name")}
+        self.agents = {each.agent_id: each for each in tenant.agents.order_by("agent_id")}
+        self.apps = tenant.apps.in_bulk()
         self.connectors = {each.slug: each for each in tenant.connectors.order_by("slug")}
         self.providers = ModelProvider.seen_by(tenant)
         self.model_policies = ModelPolicy.seen_by(tenant)
@@ -42,6 +44,19 @@ class Catalog:
             if not self.skills[name].allows(app):
                 raise RelayError("forbidden", f"The app {app} may not use the skill {name}.")
         return [self.skills[name] for name in dict.fromkeys(names)]
+
+    def agent_for(self, app: App, agent_id: str) -> Agent:
+        if not (agent := self.agents.get(agent_id)):
+            raise not_found("agent", agent_id)
+        if not agent.allows(app):
+            raise RelayError("forbidden", f"The app {app} may not reach the agent {agent_id}.")
+        return agent
+
+    def skills_of(self, agent: Agent) -> list[Skill]:
+        """The agent's own allowlist stands in for theirs."""
+        if missing := [name for name in agent.skills if name not in self.skills]:
+            raise not_found("skill", missing[0])
+        return [self.skills[name] for name in dict.fromkeys(agent.skills)]
 
     def plan(self, skills: list[Skill]) -> Plan:
         key = tuple(skill.name for skill in skills)

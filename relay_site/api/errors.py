@@ -21,7 +21,7 @@ def handle_exception(exception: Exception, context: dict[str, Any]) -> HttpRespo
 
 
 def error_response(exception: Exception, request_id: str) -> HttpResponse:
-    error = _as_relay_error(exception, request_id)
+    error = as_relay_error(exception, request_id)
     body = {
         "type": error.type,
         "code": error.code,
@@ -38,7 +38,7 @@ def error_response(exception: Exception, request_id: str) -> HttpResponse:
     return response
 
 
-def _as_relay_error(exception: Exception, request_id: str) -> RelayError:
+def as_relay_error(exception: Exception, request_id: str) -> RelayError:
     match exception:
         case RelayError():
             return exception

@@ -42,7 +42,8 @@ class RunShape(serializers.ModelSerializer):
     class Meta:
         model = Run
         fields: tuple[str, ...] = (
-            *("id", "session_id", "user_id", "status", "model", "text", "finish_reason", "usage"),
+            *("id", "session_id", "user_id", "agent", "status", "model", "text"),
+            *("finish_reason", "usage"),
             *(
                 "tool_calls",
                 "pending_approvals",

@@ -22,7 +22,8 @@ class Encoder(ABC):
 
 
 def failure_of(event: Error) -> RelayError:
-    return RelayError(event["code"].removesuffix("_error"), event["message"])
+    code = event["code"].removesuffix("_error")
+    return RelayError(code, event["message"], details=event.get("details"))
 
 
 def message_id(run: Run) -> str:

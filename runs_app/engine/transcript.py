@@ -40,9 +40,10 @@ class Line(msgspec.Struct, gc=False):
     window_start: int
 
 
+_LINES = f"SELECT {', '.join(Line.__struct_fields__)} FROM sessions_app_message"
+_LAST = f"{_LINES} WHERE session_id = %s ORDER BY position DESC LIMIT 1"
 _WINDOW = f"""
-    SELECT {", ".join(Line.__struct_fields__)} FROM sessions_app_message
-    WHERE session_id = %s AND position >= (
+    {_LINES} WHERE session_id = %s AND position >= (
         SELECT window_start FROM sessions_app_message
         WHERE session_id = %s ORDER BY position DESC LIMIT 1
     ) ORDER BY position
@@ -51,9 +52,18 @@ _WINDOW = f"""
 
 def load_window(session_id: str) -> list[Line]:
     """The messages that no summary stands in for."""
+    return _load(_WINDOW, session_id, session_id)
+
+
+def load_last(session_id: str) -> list[Line]:
+    """Enough of a window to add to, but not to show a model."""
+    return _load(_LAST, session_id)
+
+
+def _load(sql: str, *params: str) -> list[Line]:
     return [
         Line(jsontext.decode(content), owed and jsontext.decode(owed), *rest)
-        for content, owed, *rest in bulk.select(_WINDOW, session_id, session_id)
+        for content, owed, *rest in bulk.select(sql, *params)
     ]
 
 

@@ -8,6 +8,7 @@ from runs_app.engine.execution import Cancelled, Execution
 from runs_app.engine.model_calls import ATTEMPTS, ATTEMPTS_BEFORE_FALLBACK, ModelCall
 from runs_app.engine.tool_calls import ToolCalls, load_calls
 from runs_app.engine.transcript import Kind, Line, Transcript, load_window, text_block
+from runs_app.envelopes import context_of
 from runs_app.models import Run, ToolCall
 from runs_app.models.plans import load_plan
 from runs_app.providers.base import Answer, Model, PromptTooLong, ProviderError, Request
@@ -73,7 +74,7 @@ class Turn:
         execution.emit({"type": "thinking", "step": "resolving_context"})
         async with execution.interruptible():
             context = await resolve(
-                Question(execution.catalog, self._plan, run.user_id, run.prompt)
+                Question(execution.catalog, self._plan, run.user_id, run.prompt, context_of(run))
             )
         execution.emit(
             {

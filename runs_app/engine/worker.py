@@ -9,8 +9,9 @@ from contextlib import ExitStack
 from django.conf import settings
 
 from runs_app import follow, topics
-from runs_app.engine import turn
+from runs_app.engine import connected, turn
 from runs_app.engine.execution import Cancelled, Execution
+from runs_app.engine.links import links
 from runs_app.models import Run
 from runs_app.orders import Order
 from runs_app.store import decisions, endings, queue
@@ -23,8 +24,11 @@ from sessions_app.errors import internal
 from skills_app.catalog import catalog_of
 from skills_app.plans import Plan
 
-# A driver takes a run to its end or its pause, and leaves the last commit to the worker.
-DRIVERS: dict[str, Callable[[Execution, Plan | None, bool], Awaitable[None]]] = {"turn": turn.drive}
+# A driver takes a run to its end or its pause, and may leave the last commit to the worker.
+DRIVERS: dict[str, Callable[[Execution, Plan | None, bool], Awaitable[None]]] = {
+    "turn": turn.drive,
+    "connected": connected.drive,
+}
 
 logger = logging.getLogger(__name__)
 # Its own thread, so that no amount of work can cost this process its lease.
@@ -61,7 +65,7 @@ class Worker:
 
     async def drain(self) -> None:
         """Take no more runs, and finish those in hand. What is left goes to other processes."""
-        self.is_draining = True
+        self.is_draining = links.is_draining = True
         deadline = time.monotonic() + settings.RELAY_DRAIN_SECONDS
         while True:
             await asyncio.sleep(0.05)
@@ -94,7 +98,8 @@ class Worker:
             if run.crashes:
                 _note_recovery(execution)
             await DRIVERS[run.kind](execution, order.plan if order else None, in_new_session)
-            await execution.commit()
+            if execution.has_news:
+                await execution.commit()
         except (Fenced, Cancelled):
             logger.info("Run %s is no longer held by this process", run.id)
         except Exception:

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from typing import Any, TypedDict
 
 from runs_app.budgets import Hold
-from runs_app.events import Entry, RunEvent
+from runs_app.events import Entry, RunEvent, Text
 from runs_app.models import Approval, Run, ToolCall
 from runs_app.models.usage import totals
 from sessions_app import bulk, jsontext
@@ -57,6 +57,10 @@ class Journal:
     def __init__(self, run: Run) -> None:
         self.run = run
         self._step = Step()
+
+    @property
+    def has_news(self) -> bool:
+        return bool(self._step.entries)
 
     def take_step(self, hold: Hold | None = None) -> Step:
         step, self._step = self._step, Step()
@@ -148,19 +152,24 @@ class Journal:
             }
         )
 
-    def finish(self, reason: str, calls: Iterable[ToolCall] = ()) -> None:
+    def finish(
+        self, reason: str, calls: Iterable[ToolCall] = (), metadata: jsontext.Json | None = None
+    ) -> None:
         run = self.run
         self._close(Run.Status.CANCELLED if reason == "cancelled" else Run.Status.DONE, calls)
         run.finish_reason = reason
         self.emit({"type": "usage", "usage": run.usage, "model": run.answered_by})
-        self.emit({"type": "text", "text": run.text})
+        text: Text = {"type": "text", "text": run.text}
+        self.emit({**text, "metadata": metadata} if metadata else text)
         self.emit({"type": "done", "usage": run.usage, "finish_reason": reason})
 
     def fail(self, error: RelayError, calls: Iterable[ToolCall] = ()) -> None:
         self._close(Run.Status.FAILED, calls)
         code = "internal_error" if error.code == "internal" else error.code
         self.run.error = {"code": code, "message": error.message}
-        self.emit({"type": "error", "code": code, "message": error.message})
+        if error.details:
+            self.run.error["details"] = error.details
+        self.emit({"type": "error", **self.run.error})  # type: ignore[typeddict-item]
 
     def _close(self, status: Run.Status, calls: Iterable[ToolCall]) -> None:
         """However a run ends, it leaves no money reserved and no call without a result."""

@@ -14,6 +14,7 @@ class Question:
     plan: Plan
     user_id: str
     prompt: str
+    payload: str = ""  # what an app sent with the prompt
 
 
 class Source(ABC):

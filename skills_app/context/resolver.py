@@ -31,6 +31,9 @@ async def resolve(question: Question) -> Context:
         if text and room > len(CUT):
             kept[source.name] = text if len(text) <= room else text[: room - len(CUT)] + CUT
             room -= len(kept[source.name])
+    if question.payload:  # part of the request, so it is never cut
+        kept["payload"] = question.payload
+        room -= len(question.payload)
     text = "\n".join(_framed(name, text) for name, text in kept.items())
     return Context(list(kept), text, -((room - budget) // CHARACTERS_PER_TOKEN))
 
