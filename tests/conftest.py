@@ -44,6 +44,7 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     for marker in MARKERS:
         config.addinivalue_line("markers", marker)
+    config.option.reportchars += "s"  # say what was skipped, and why
     if config.getoption("postgres") and (missing := missing_programs()):
         raise pytest.UsageError(f"--postgres needs {' and '.join(missing)} to be installed.")
     if settings.configured:

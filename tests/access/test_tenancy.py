@@ -47,6 +47,12 @@ def address(route, identifier):
     return PARAMETER.sub(quote(identifier, safe=""), route)
 
 
+def own_ids(client, route):
+    """The ids in the client's own list at this route. Numbers recur from table to table."""
+    listing = client.get(route.partition("/<")[0])
+    return {str(row.get("id")) for row in listing.json()["data"]} if listing.is_success else set()
+
+
 def methods_of(client, route):
     """The methods that a route takes, or none if the route is only there to answer 404."""
     response = client.request("TRACE", address(route, "nothing"))
@@ -60,9 +66,10 @@ def test_another_tenants_key_gets_from_every_route_what_it_would_if_nothing_were
     secret = f"secret-{tenant.marker}"
     furnish(tenant, secret)
     before = rows_of(tenant)
-    theirs = sorted(identifiers(tenant) - identifiers(outsider) - {secret})
+    candidates = identifiers(tenant) - {secret}
     walked = set()
     for route in api_routes():
+        theirs = sorted(candidates - own_ids(outsider.admin, route))
         for method in methods_of(outsider.admin, route):
             walked.add((method, PARAMETER.sub("{}", route)))
             for body in [None] if method in {"GET", "DELETE"} else BODIES:
