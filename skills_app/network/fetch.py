@@ -76,13 +76,20 @@ async def _exchange(grants: Grants, request: Request) -> Reply:
                 len(body) <= request.max_bytes,
             )
             return Reply(response.status, bytes(body), response.charset, location, complete)
-    except Refused as error:
-        raise FetchError(str(error)) from None
-    except aiohttp.ClientConnectorDNSError:
-        raise FetchError(f"The host name {request.url.host} could not be resolved.") from None
-    except aiohttp.ClientSSLError:
-        raise FetchError(f"The TLS certificate of {request.url.host} was not accepted.") from None
-    except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.InvalidURL):
-        raise FetchError(f"Could not connect to {request.url.host}.") from None
-    except aiohttp.ClientError:
-        raise FetchError("The connection broke before the reply was complete.", sent=True) from None
+    except aiohttp.ClientError as error:
+        raise explained(error, request.url.host) from None
+
+
+def explained(error: BaseException, host: str | None) -> FetchError:
+    match error:
+        case Refused():
+            return FetchError(str(error))
+        case aiohttp.ClientConnectorDNSError():
+            return FetchError(f"The host name {host} could not be resolved.")
+        case aiohttp.ClientSSLError():
+            return FetchError(f"The TLS certificate of {host} was not accepted.")
+        case (
+            aiohttp.ClientConnectorError() | aiohttp.ConnectionTimeoutError() | aiohttp.InvalidURL()
+        ):
+            return FetchError(f"Could not connect to {host}.")
+    return FetchError("The connection broke before the reply was complete.", sent=True)

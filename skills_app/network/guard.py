@@ -1,5 +1,7 @@
 """HTTP sessions that check each address as they connect to it, so DNS tricks gain nothing."""
 
+import asyncio
+import socket
 from typing import Any
 from urllib.request import getproxies
 
@@ -30,6 +32,15 @@ class _Connector(aiohttp.TCPConnector):
         if permitted := [each for each in found if self._grants.permit(host, each["host"])]:
             return permitted
         raise Refused(host)
+
+
+async def permitted_addresses(grants: Grants, host: str) -> list[str]:
+    """For protocols other than HTTP. Connect to these, and never look the host up again."""
+    found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
+    addresses = dict.fromkeys(str(each[4][0]) for each in found)
+    if permitted := [each for each in addresses if grants.permit(host, each)]:
+        return permitted
+    raise Refused(host)
 
 
 def session(grants: Grants, *, once: bool = False) -> aiohttp.ClientSession:

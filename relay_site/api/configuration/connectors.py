@@ -1,13 +1,25 @@
-"""`/v1/connectors`."""
+"""`/v1/connectors`, with each one's test, refresh, operations and uploaded spec."""
 
 from typing import Any
 
 from django.core.exceptions import ValidationError
+from django.db import transaction
+from django.db.models import QuerySet
+from django.urls import URLPattern, path
+from rest_framework import serializers
+from rest_framework.parsers import MultiPartParser
+from rest_framework.request import Request
+from rest_framework.response import Response
 
 from relay_site.api.configuration.base import Configure
 from relay_site.api.configuration.tools import POLICY_FIELDS, PolicyShape
 from relay_site.api.fields import Object, Text
-from skills_app.models import Connector
+from relay_site.api.formats import JsonParser
+from relay_site.streams.handoff import Handoff, later
+from sessions_app.errors import invalid
+from sessions_app.jsontext import Json
+from skills_app import discovery
+from skills_app.models import Connector, DiscoveredTool
 
 
 class ConnectorShape(PolicyShape):
@@ -29,7 +41,20 @@ class ConnectorShape(PolicyShape):
         super().apply(row, values)
 
     def to_representation(self, row: Connector) -> dict[str, Any]:
-        return super().to_representation(row) | {"config": row.kind.without_secrets(row.config)}
+        config = row.kind.without_secrets(row.config)
+        return super().to_representation(row) | {"config": config, "check": check_of(row)}
+
+
+class OperationShape(serializers.ModelSerializer):
+    operation = Text(source="key")
+    in_use = serializers.BooleanField()
+
+    class Meta:
+        model = DiscoveredTool
+        fields = (
+            *("operation", "route", "name", "description", "in_use", "problem"),
+            *("own_settings", "needs_review"),
+        )
 
 
 class Connectors(Configure):
@@ -37,3 +62,67 @@ class Connectors(Configure):
     serializer_class = ConnectorShape
     named_by = ("id", "slug")
     lookup_field = "slug"
+
+    @classmethod
+    def routes(cls, prefix: str) -> list[URLPattern]:
+        upload = cls.as_view({"post": "upload"}, parser_classes=[MultiPartParser, JsonParser])
+        return [
+            *super().routes(prefix),
+            path(f"{prefix}/<id>/test", cls.as_view({"post": "test"})),
+            path(f"{prefix}/<id>/refresh", cls.as_view({"post": "refresh"})),
+            path(f"{prefix}/<id>/operations", cls.as_view({"get": "operations"})),
+            path(f"{prefix}/<id>/spec", upload),
+        ]
+
+    def get_queryset(self) -> QuerySet[Connector]:
+        return super().get_queryset().select_related("tenant")
+
+    def create(self, request: Request) -> Any:
+        """Answers once the connector's tools are discovered, or `check` says why they are not."""
+        with transaction.atomic():
+            status = super().create(request).status_code
+            return self._refreshed(self.existing().get(), status)
+
+    def refresh(self, request: Request, id: str) -> Handoff:
+        return self._refreshed(self.get_object(), 200)
+
+    def test(self, request: Request, id: str) -> Handoff:
+        connector = self.get_object()
+
+        async def work() -> Json | None:
+            await discovery.test(connector)
+            return check_of(connector)
+
+        return later(work)
+
+    def upload(self, request: Request, id: str) -> Handoff:
+        connector, file = self.get_object(), request.FILES.get("file")
+        if not file:
+            raise invalid("file", "Send the spec as the multipart field `file`.")
+        data = file.read()
+
+        async def work() -> Json:
+            await discovery.import_spec(connector, file.name, data, actor=self.caller.actor)
+            if not connector.check_passed:
+                raise invalid("file", connector.check_message)
+            return ConnectorShape(connector).data
+
+        return later(work)
+
+    def operations(self, request: Request, id: str) -> Response:
+        page = self.paginate_queryset(self.get_object().operations())
+        return self.get_paginated_response(OperationShape(page, many=True).data)
+
+    def _refreshed(self, connector: Connector, status: int) -> Handoff:
+        async def work() -> Json:
+            await discovery.refresh(connector, actor=self.caller.actor)
+            return ConnectorShape(connector).data
+
+        return later(work, status=status)
+
+
+def check_of(row: Connector) -> Json | None:
+    if row.check_passed is None:
+        return None
+    at = serializers.DateTimeField().to_representation(row.checked_at)  # type: ignore[arg-type]
+    return {"ok": row.check_passed, "message": row.check_message, "checked_at": at}

@@ -3,6 +3,7 @@
 from typing import Any
 
 from django.core.exceptions import ValidationError
+from django.db.models import QuerySet
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -10,7 +11,7 @@ from rest_framework.response import Response
 from relay_site.api.configuration.base import Configure, RowShape
 from relay_site.api.fields import Flag, NoUnknownFields, Object, Text
 from skills_app.catalog import catalog_of
-from skills_app.models import Connector, Tool
+from skills_app.models import Connector, DiscoveredTool, Tool
 from skills_app.network.validators import same_origin
 from skills_app.tools.base import ToolSpec
 
@@ -64,10 +65,40 @@ class ToolShape(PolicyShape):
         super().apply(row, values)
 
 
+class DiscoveredShape(PolicyShape):
+    """The settings of a tool that a connector has discovered. The rest is its server's."""
+
+    connector_id = Text(source="connector.slug", read_only=True)
+
+    class Meta:
+        model = DiscoveredTool
+        fields = (
+            *("name", "connector_id", "own_settings", "needs_review"),
+            *("requiresApproval", *POLICY_FIELDS),
+        )
+        read_only_fields = ("needs_review",)
+
+    def apply(self, row: DiscoveredTool, values: dict[str, Any]) -> None:
+        row.start_from_connector()
+        row.own_settings = row.own_settings or any(name in values for name in POLICY_FIELDS)
+        if values.keys() & {"requires_approval", "approval_rule"}:
+            row.needs_review = False
+        super().apply(row, values)
+
+
 class Tools(Configure):
     noun = "tool"
-    serializer_class = ToolShape
+    serializer_class: type[PolicyShape] = ToolShape
     order = "name"
+
+    def existing(self) -> QuerySet[Any]:
+        """A body that describes no request is about the discovered tool of that name, if any."""
+        own, name = super().existing(), str(self.request.data.get("name"))
+        discovered = self.caller.tenant.discoveredtools.filter(name=name)
+        if "http" in self.request.data or own.exists() or not discovered.exists():
+            return own
+        self.serializer_class = DiscoveredShape
+        return discovered
 
     def list(self, request: Request, *args: Any, **kwargs: Any) -> Response:
         """All that a skill can name: the tenant's tools, its connectors' and the operator's."""

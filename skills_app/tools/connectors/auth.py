@@ -1,15 +1,14 @@
 """How a connector signs in to its server."""
 
 import base64
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import pydantic
 
 from skills_app.network.validators import NO_ENVIRONMENT, validate_headers, validate_no_environment
-from skills_app.tools.connectors.base import Strict, checked_by
+from skills_app.tools.base import ToolError
+from skills_app.tools.connectors.base import ConnectorType, Strict, checked_by
 from skills_app.tools.http import secrets_in
-
-SECRET_PATHS = (("auth", "token"), ("auth", "extraHeaders"))
 
 
 class Auth(Strict):
@@ -48,3 +47,20 @@ class Auth(Strict):
     @property
     def secrets(self) -> tuple[str, ...]:
         return (*secrets_in(self.headers), self.token, self.token.rpartition(":")[2])
+
+
+class SignsIn(ConnectorType):
+    """A connector type with the field `auth`."""
+
+    secret_paths: ClassVar = (("auth", "token"), ("auth", "extraHeaders"))
+
+    auth: Auth = Auth()
+
+    @property
+    def secrets(self) -> tuple[str, ...]:
+        return self.auth.secrets
+
+
+def check_accepted(status: int) -> None:
+    if status in (401, 403):
+        raise ToolError(f"The server refused the credentials: HTTP {status}.")

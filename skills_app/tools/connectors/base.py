@@ -2,19 +2,49 @@
 
 import copy
 import functools
+import hashlib
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Any, ClassVar
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 import pydantic
 from django.core.exceptions import ValidationError
 
+from sessions_app import jsontext
 from sessions_app.jsontext import Json
 from sessions_app.plugins import kinds_in
 from skills_app.network.validators import same_origin
 from skills_app.tools.base import LiveTool
 
 if TYPE_CHECKING:
-    from skills_app.models import Connector
+    from skills_app.models import Connector, DiscoveredTool
+
+# The `operations` of a config: the keys or routes of the discovered tools to use.
+Picks = Annotated[list[str], pydantic.Field(max_length=5000)] | None
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One tool that a server offers."""
+
+    key: str
+    description: str = ""
+    definition: str = "{}"  # JSON text: all that its calls will need
+    route: str = ""
+    problem: str = ""  # why it cannot be used
+    only_reads: bool = False  # then a change to it calls for no review
+    name: str = ""  # by default, the connector's id and the key
+
+    @functools.cached_property
+    def digest(self) -> str:
+        content = [self.description, self.definition, self.route]
+        return hashlib.sha256(jsontext.encode(content)).hexdigest()
+
+
+@dataclass(frozen=True)
+class Discovery:
+    findings: list[Finding]
+    note: str = ""
 
 
 class Strict(pydantic.BaseModel):
@@ -25,13 +55,31 @@ class ConnectorType(Strict, ABC):
     """A subclass's fields are the connector's `config`."""
 
     type: ClassVar[str]
+    # For the page on which an admin chooses a type.
+    title: ClassVar[str]
+    summary: ClassVar[str]
     # The field that says where secrets go, and the paths of the fields that hold them.
     address_field: ClassVar[str]
     secret_paths: ClassVar[tuple[tuple[str, ...], ...]]
+    # Whether discovery is repeated in the background.
+    refreshes_itself: ClassVar[bool] = False
 
     @abstractmethod
-    def tools(self, connector: "Connector") -> list[LiveTool]:
+    def tools(self, connector: "Connector", found: list["DiscoveredTool"]) -> list[LiveTool]:
         """The tools that the connector gives. This touches neither network nor database."""
+
+    @abstractmethod
+    async def test(self, connector: "Connector") -> str:
+        """A sentence on what the server answered. Raises ToolError, which explains a failure."""
+
+    async def discover(self, connector: "Connector") -> Discovery | None:
+        """What the server offers now, or None if there is nobody to ask. Raises ToolError."""
+        return None
+
+    @property
+    def secrets(self) -> tuple[str, ...]:
+        """Taken out of messages, should the server echo them."""
+        return ()
 
     @classmethod
     def parse(cls, config: object) -> "ConnectorType":
@@ -39,7 +87,8 @@ class ConnectorType(Strict, ABC):
             return cls.model_validate(config)
         except pydantic.ValidationError as error:
             problems = [f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()]
-            raise ValidationError([problem.removeprefix(": ") for problem in problems]) from None
+            plain = [each.removeprefix(": ").replace("Value error, ", "") for each in problems]
+            raise ValidationError(plain) from None
 
     @classmethod
     def without_secrets(cls, config: Json) -> Json:

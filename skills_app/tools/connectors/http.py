@@ -1,5 +1,7 @@
-"""The `http` connector: one tool, `call_<id>`, for any request under a base URL."""
+"""The `http` connector: `call_<id>` for any request under a base URL, and a spec's operations."""
 
+import fnmatch
+import glob
 import re
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, get_args
 from urllib.parse import unquote
@@ -9,16 +11,28 @@ from yarl import URL
 
 from sessions_app.jsontext import Json
 from skills_app.network.fetch import SAFE_METHODS, Request
-from skills_app.network.validators import validate_url
+from skills_app.network.validators import same_origin, validate_url
 from skills_app.tools.base import Call, LiveTool, ToolError, ToolSpec
-from skills_app.tools.connectors.auth import SECRET_PATHS, Auth
-from skills_app.tools.connectors.base import ConnectorType, Strict, checked_by
-from skills_app.tools.http import PLACEHOLDER, send, with_json, with_query
+from skills_app.tools.connectors.auth import SignsIn, check_accepted
+from skills_app.tools.connectors.base import (
+    Discovery,
+    Finding,
+    Picks,
+    Strict,
+    checked_by,
+)
+from skills_app.tools.http import PLACEHOLDER, exchange, fill, send, with_json, with_query
+from skills_app.tools.openapi.requests import parts_of
+from skills_app.tools.sandbox import pool
 
 if TYPE_CHECKING:
-    from skills_app.models import Connector
+    from skills_app.models import Connector, DiscoveredTool
+
+MAX_SPEC_BYTES = 20 * 2**20
+MAX_SPEC_SECONDS = 45
 
 Method = Literal["GET", "POST", "PUT", "PATCH", "DELETE"]
+Address = Annotated[str, checked_by(validate_url)]
 
 # What some server might read as a way up and out, once it has undone the percent-encoding.
 _ESCAPE = re.compile(r"(^|/)\.\.?($|[/;])|//|\\|%2e|%2f|%5c|%25|[\0-\x1f]", re.IGNORECASE)
@@ -29,28 +43,104 @@ class Endpoint(Strict):
     path: Annotated[str, pydantic.Field(pattern="^/")]
     summary: str = ""
 
-    def covers(self, method: str, path: str) -> bool:
-        pattern = "[^/]+".join(map(re.escape, PLACEHOLDER.split(self.path)[::2]))
-        return method == self.method and re.fullmatch(pattern, path) is not None
+    @property
+    def route(self) -> str:
+        return f"{self.method} {self.path}"
 
 
-class HttpConnector(ConnectorType):
+def covers(route: str, asked: str) -> bool:
+    """Whether `GET /pets/7` is a case of `GET /pets/{id}`. fnmatch never backtracks far."""
+    pattern = "?*".join(map(glob.escape, PLACEHOLDER.split(route)[::2]))
+    return route.count("/") == asked.count("/") and fnmatch.fnmatchcase(asked, pattern)
+
+
+class HttpConnector(SignsIn):
     type: ClassVar = "http"
+    title: ClassVar = "HTTP API"
+    summary: ClassVar = "Any REST API. With an OpenAPI spec, each operation is a typed tool."
     address_field: ClassVar = "baseUrl"
-    secret_paths: ClassVar = SECRET_PATHS
 
-    baseUrl: Annotated[str, checked_by(validate_url)]
-    description: str = ""
-    auth: Auth = Auth()
-    endpoints: list[Endpoint] = []
+    baseUrl: Address = pydantic.Field(title="Base URL", description="No call ever leaves it.")
+    description: str = pydantic.Field("", description="Tells the model what the API is for.")
+    openApiUrl: Address | None = pydantic.Field(
+        None, title="OpenAPI URL", description="Optional. You can also upload a spec after saving."
+    )
+    endpoints: list[Endpoint] = pydantic.Field(
+        [], description="Optional. Only these may be called, as in: GET /orders/{id} One order"
+    )
+    operations: Picks = None
 
-    def tools(self, connector: "Connector") -> list[LiveTool]:
-        return [CallTool(connector, self)]
+    def tools(self, connector: "Connector", found: list["DiscoveredTool"]) -> list[LiveTool]:
+        if self.operations is None:
+            found = [each for each in found if self.lists(each.route)]
+        typed: list[LiveTool] = [OperationTool(each, self) for each in found]
+        # `call_<id>` must not be a way round the admin's picks, or round one tool's settings.
+        reserved = [each.route for each in found if each.own_settings]
+        if self.endpoints or not (reserved or self.operations is not None):
+            return [CallTool(connector, self, reserved), *typed]
+        return typed
+
+    def lists(self, route: str) -> bool:
+        return not self.endpoints or any(covers(each.route, route) for each in self.endpoints)
+
+    async def test(self, connector: "Connector") -> str:
+        request = Request("GET", URL(self.baseUrl), self.auth.headers, max_bytes=0)
+        status = (await exchange(request, connector.tenant)).status
+        check_accepted(status)
+        if status >= 500 and status != 501:
+            raise ToolError(f"The server answered with a fault of its own: HTTP {status}.")
+        if self.openApiUrl:
+            await self._fetch_spec(connector, self.openApiUrl, max_bytes=0)
+        usual = " Many APIs have nothing at their base URL." if status >= 400 else ""
+        return f"The server answered HTTP {status}.{usual}"
+
+    async def discover(self, connector: "Connector") -> Discovery | None:
+        if not self.openApiUrl:
+            return None
+        data = await self._fetch_spec(connector, self.openApiUrl, MAX_SPEC_BYTES)
+        return await self.read_spec(connector, data)
+
+    async def _fetch_spec(self, connector: "Connector", url: str, max_bytes: int) -> bytes:
+        headers = self.auth.headers if same_origin(self.baseUrl, url) else {}
+        request = Request("GET", URL(url), headers, max_bytes=max_bytes)
+        reply = await exchange(request, connector.tenant)
+        if reply.status != 200:
+            raise ToolError(f"The spec could not be fetched: its URL answered HTTP {reply.status}.")
+        return reply.body
+
+    async def read_spec(self, connector: "Connector", data: bytes) -> Discovery:
+        if len(data) > MAX_SPEC_BYTES:
+            raise ToolError(f"The spec is over the limit of {MAX_SPEC_BYTES // 2**20} MiB.")
+        job = "skills_app.tools.openapi.operations:read"
+        spec = await pool.run(connector.tenant_id, job, data, seconds=MAX_SPEC_SECONDS, reuse=False)
+        prefix = re.sub(r"^\w+://[^/]*", "", spec["server"]).rstrip("/")
+        fits = "{" in prefix or self.baseUrl.partition("?")[0].rstrip("/").endswith(prefix)
+        note = "" if fits else f"Check the base URL: the spec's server ends in {prefix}."
+        return Discovery([Finding(**each) for each in spec["operations"]], note)
 
 
-class CallTool(LiveTool):
-    def __init__(self, connector: "Connector", config: HttpConnector) -> None:
-        listing = [f"{each.method} {each.path} {each.summary}".strip() for each in config.endpoints]
+class UnderBaseUrl(LiveTool):
+    def __init__(self, config: HttpConnector) -> None:
+        self.secrets, self._config, self._base = config.secrets, config, URL(config.baseUrl)
+        self._prefix = self._base.raw_path.rstrip("/")
+
+    def _at(self, raw_path: str) -> URL:
+        if _ESCAPE.search(unquote(raw_path)):
+            raise ToolError("The path must stay under the connector's base URL.")
+        return self._base.with_path(self._prefix + raw_path, encoded=True, keep_query=True)
+
+    def _path_of(self, url: URL) -> str | None:
+        """The URL's path from the base URL on, if it is under that."""
+        if url.origin() != self._base.origin() or not url.raw_path.startswith(self._prefix + "/"):
+            return None
+        path = unquote(url.raw_path.removeprefix(self._prefix))
+        return None if _ESCAPE.search(path) else path
+
+
+class CallTool(UnderBaseUrl):
+    def __init__(self, connector: "Connector", config: HttpConnector, reserved: list[str]) -> None:
+        super().__init__(config)
+        listing = [f"{each.route} {each.summary}".strip() for each in config.endpoints]
         description = "\n".join([config.description or f"Call the API of {connector}.", *listing])
         methods = dict.fromkeys(each.method for each in config.endpoints) or get_args(Method)
         schema = {
@@ -66,9 +156,7 @@ class CallTool(LiveTool):
         }
         name = f"call_{connector.slug}"
         self.spec = ToolSpec(name, description, schema, "by_method", connector.policy)
-        self.target, self.secrets = config.baseUrl, config.auth.secrets
-        self._config, self._base = config, URL(config.baseUrl)
-        self._prefix = self._base.raw_path.rstrip("/")
+        self.target, self._reserved = config.baseUrl, reserved
 
     async def run(self, input: Json, call: Call) -> Any:
         method, url = input["method"], self._url_of(input["path"])
@@ -88,14 +176,58 @@ class CallTool(LiveTool):
         path, _, query = given.partition("?")
         if _ESCAPE.search(unquote(path)):
             raise ToolError("The path must stay under the connector's base URL.")
-        relative = URL("/" + path.removeprefix("/").replace("#", "%23")).raw_path
-        url = self._base.with_path(self._prefix + relative, encoded=True, keep_query=True)
-        asked = URL.build(query_string=query).query
-        return with_query(url, {key: asked.getall(key) for key in asked})
+        url = self._at(URL("/" + path.removeprefix("/").replace("#", "%23")).raw_path)
+        return with_query(url, _by_name(URL.build(query_string=query).query.items()))
 
     def _reaches(self, method: str, url: URL) -> bool:
-        if url.origin() != self._base.origin() or not url.raw_path.startswith(self._prefix + "/"):
+        if (path := self._path_of(url)) is None:
             return False
-        path, endpoints = unquote(url.raw_path.removeprefix(self._prefix)), self._config.endpoints
-        listed = not endpoints or any(each.covers(method, path) for each in endpoints)
-        return listed and not _ESCAPE.search(path)
+        asked = f"{method} {path}"
+        return self._config.lists(asked) and not any(covers(each, asked) for each in self._reserved)
+
+
+class OperationTool(UnderBaseUrl):
+    def __init__(self, row: "DiscoveredTool", config: HttpConnector) -> None:
+        super().__init__(config)
+        self._method, _, self._path = row.route.partition(" ")
+        self._fields = row.definition["fields"]
+        schema = self._without_fixed(row.definition["input_schema"])
+        if self._method in SAFE_METHODS:
+            self.spec = ToolSpec(row.name, row.description, schema, "none", row.governor.policy)
+        else:
+            self.spec = ToolSpec(row.name, row.description, schema, "some", row.policy_for_writes)
+        self.target = f"{config.baseUrl} {row.route} {self._fields}"
+
+    async def run(self, input: Json, call: Call) -> Any:
+        parts = await parts_of(self._fields, input)
+        if any("/" in value for value in parts.path.values()):
+            raise ToolError("A value in the path cannot hold a slash: it could name another route.")
+        filled = fill(f"http://relative/{self._path.removeprefix('/')}", parts.path)
+        url = with_query(self._at(filled.raw_path), _by_name(filled.query.items()))
+        request = Request(
+            self._method,
+            with_query(url, _by_name(parts.query)),
+            self._config.auth.headers | parts.headers,
+            parts.body,
+            may_follow=lambda next_url: self._path_of(next_url) is not None,
+        )
+        return await send(request, call)
+
+    def _without_fixed(self, schema: Json) -> Json:
+        """The model is not asked for what the connector itself sends, such as a key."""
+        fixed = {("header", name.lower()) for name in self._config.auth.headers}
+        fixed |= {("query", name.lower()) for name in self._base.query}
+        asked = {
+            key: each
+            for key, each in schema["properties"].items()
+            if (self._fields[key]["in"], self._fields[key]["name"].lower()) not in fixed
+        }
+        required = [key for key in schema["required"] if key in asked]
+        return schema | {"properties": asked, "required": required}
+
+
+def _by_name(pairs: Any) -> dict[str, list[str]]:
+    values: dict[str, list[str]] = {}
+    for name, value in pairs:
+        values.setdefault(name, []).append(value)
+    return values

@@ -1,0 +1,139 @@
+"""Bringing a connector's discovered tools into line with what its server offers now."""
+
+import re
+from collections import defaultdict
+
+import msgspec
+from django.db import transaction
+from django.utils import timezone
+
+from sessions_app import changes
+from skills_app.catalog import Catalog
+from skills_app.models import Connector, DiscoveredTool
+from skills_app.tools.base import ToolError
+from skills_app.tools.connectors.base import Discovery, Finding
+
+# Up to this many are used without being picked. More would crowd every prompt.
+MAX_UNPICKED = 128
+WITHDRAWN = "The server no longer offers it."
+
+_NOT_IN_NAME = re.compile(r"[^a-zA-Z0-9_.-]+")
+
+
+@transaction.atomic
+def store(asked: Connector, found: Discovery, actor: str, uploaded: str = "") -> str:
+    """Returns a summary for the admin. `asked` is the connector as it was when discovery began."""
+    asked.tenant.lock()
+    if not (connector := current(asked)):
+        raise ToolError("The connector was changed meanwhile. Refresh it again.")
+    news = _Merge(connector).apply(found.findings)
+    if news or not connector.discovered_at or connector.uploaded != uploaded:
+        connector.discovered_at, connector.last_discovery = timezone.now(), news
+        connector.uploaded = uploaded
+        if uploaded:
+            for each in (connector, asked):
+                each.config.pop("openApiUrl", None)
+        changes.save(connector, actor=actor)
+    return " ".join(filter(None, [_summary(connector, found.findings), found.note]))
+
+
+def current(asked: Connector) -> Connector | None:
+    """The connector as it is now, unless it is gone or its server's answer may no longer apply."""
+    now, but_picks = Connector.objects.filter(pk=asked.pk).first(), {"operations": None}
+    return now if now and now.config | but_picks == asked.config | but_picks else None
+
+
+class _Merge:
+    def __init__(self, connector: Connector) -> None:
+        self._connector = connector
+        self._rows = {row.key: row for row in connector.discovered.defer("definition")}
+        sources = Catalog(connector.tenant).sources
+        self._others = {name for name, source in sources.items() if source != connector}
+        self._taken = {*sources, *(row.name for row in self._rows.values())}
+        self._news: dict[str, list[str]] = defaultdict(list)
+
+    def apply(self, findings: list[Finding]) -> str:
+        """Returns what has changed, if anything."""
+        by_key = {each.key: each for each in reversed(findings)}
+        left = [row for key, row in self._rows.items() if key not in by_key]
+        # An operation whose id has changed keeps its name and its settings.
+        renamed = {row.route: row for row in left if row.route}
+        written = []
+        for key, finding in reversed(by_key.items()):
+            row = self._rows.get(key) or renamed.pop(finding.route, None)
+            if not row or (row.key, row.digest, row.problem) != _state(finding):
+                row = row or self._new(finding, is_default=len(by_key) <= MAX_UNPICKED)
+                written.append(self._updated(row, finding))
+        self._withdraw([row for row in left if row.key not in by_key and row.problem != WITHDRAWN])
+        self._write(written)
+        return " ".join(f"{kind}: {_some(names)}." for kind, names in self._news.items())
+
+    def _new(self, finding: Finding, *, is_default: bool) -> DiscoveredTool:
+        connector = self._connector
+        return DiscoveredTool(
+            tenant=connector.tenant,
+            connector=connector,
+            name=finding.name or self._free_name(finding),
+            is_default=is_default,
+        )
+
+    def _free_name(self, finding: Finding) -> str:
+        key = finding.key.lower() if finding.key == finding.route else finding.key
+        name = stem = f"{self._connector.slug}_{_NOT_IN_NAME.sub('_', key).rstrip('_')}"[:120]
+        count = 1
+        while name in self._taken:
+            count += 1
+            name = f"{stem}_{count}"
+        self._taken.add(name)
+        return name
+
+    def _updated(self, row: DiscoveredTool, finding: Finding) -> DiscoveredTool:
+        self._news["Changed" if row.pk else "New"].append(finding.key)
+        if row.digest != finding.digest:
+            row.needs_review = bool(self._connector.discovered_at) and not finding.only_reads
+        if row.name in self._others:  # taken while this one was not in use
+            row.name = self._free_name(finding)
+        row.key, row.digest, row.problem = _state(finding)
+        row.route, row.description = finding.route, finding.description
+        row.definition = msgspec.Raw(finding.definition)
+        return row
+
+    def _withdraw(self, rows: list[DiscoveredTool]) -> None:
+        """One with settings of its own is kept, so that they still hold if it comes back."""
+        for row in rows:
+            self._news["Withdrawn"].append(row.key)
+        withdrawn = self._connector.discovered.filter(pk__in=[row.pk for row in rows])
+        withdrawn.filter(own_settings=False).delete()
+        withdrawn.update(problem=WITHDRAWN)
+
+    def _write(self, rows: list[DiscoveredTool]) -> None:
+        fields = ("key", "route", "name", "description", "definition", "digest", "problem")
+        DiscoveredTool.objects.bulk_create(
+            rows,
+            batch_size=200,
+            update_conflicts=True,
+            update_fields=(*fields, "needs_review", "updated_at"),
+            unique_fields=("id",),
+        )
+
+
+def _state(finding: Finding) -> tuple[str, str, str]:
+    return finding.key, finding.digest, finding.problem
+
+
+def _summary(connector: Connector, findings: list[Finding]) -> str:
+    picks = connector.config.get("operations")
+    sentences = [f"Tools found: {len(findings):,}. In use: {connector.in_use().count():,}."]
+    if picks is None and len(findings) > MAX_UNPICKED:
+        sentences.append(f"With over {MAX_UNPICKED}, pick the operations to use.")
+    if aside := [each.key for each in findings if each.problem]:
+        sentences.append(f"Set aside: {_some(aside)}.")
+    known = {name for each in findings for name in (each.key, each.route)}
+    if missing := [name for name in picks or () if name not in known]:
+        sentences.append(f"Picked, but not found: {_some(missing)}.")
+    return " ".join(sentences)
+
+
+def _some(names: list[str]) -> str:
+    more = f" and {len(names) - 5:,} more" if len(names) > 5 else ""
+    return ", ".join(name[:80] for name in names[:5]) + more

@@ -1,0 +1,96 @@
+"""The `mcp` connector: each tool of a server that speaks MCP over streamable HTTP."""
+
+import asyncio
+import importlib
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+
+import pydantic
+from django.core.exceptions import ValidationError
+
+from sessions_app import jsontext
+from sessions_app.jsontext import Json
+from sessions_app.models import Tenant
+from skills_app import discovery
+from skills_app.network.policy import grants_of
+from skills_app.network.validators import validate_url
+from skills_app.tools.base import Call, LiveTool, ToolError, ToolSpec
+from skills_app.tools.connectors.auth import SignsIn
+from skills_app.tools.connectors.base import Discovery, Finding, Picks, checked_by
+from skills_app.tools.http import headers_of
+from skills_app.tools.schemas import validate_schema
+
+if TYPE_CHECKING:
+    from skills_app.models import Connector, DiscoveredTool
+    from skills_app.tools.mcp_client import Link
+
+MAX_DEFINITION_CHARACTERS = 64_000
+
+
+class McpConnector(SignsIn):
+    type: ClassVar = "mcp"
+    title: ClassVar = "MCP server"
+    summary: ClassVar = "The tools of a Model Context Protocol server, kept up to date."
+    address_field: ClassVar = "url"
+    refreshes_itself: ClassVar = True
+
+    url: Annotated[str, checked_by(validate_url)] = pydantic.Field(
+        title="URL", description="Its streamable HTTP endpoint, which often ends in /mcp."
+    )
+    operations: Picks = None
+
+    def tools(self, connector: "Connector", found: list["DiscoveredTool"]) -> list[LiveTool]:
+        return [McpTool(each, self) for each in found]
+
+    async def test(self, connector: "Connector") -> str:
+        return f"Connected. Tools on the server: {len(await self._listed(connector))}."
+
+    async def discover(self, connector: "Connector") -> Discovery:
+        return await self.judged(await self._listed(connector))
+
+    async def link(self, tenant: Tenant, headers: dict[str, str]) -> "Link":
+        # The SDK takes a second to load, which the event loop cannot spare.
+        client = await asyncio.to_thread(importlib.import_module, "skills_app.tools.mcp_client")
+        return client.Link(grants_of(tenant), self.url, self.auth.headers | headers)
+
+    async def judged(self, listed: list[Json]) -> Discovery:
+        return Discovery(await asyncio.to_thread(lambda: [self._checked(each) for each in listed]))
+
+    def finding(self, tool: Json) -> Finding:
+        """With the URL in it, so that a namesake on another server counts as changed."""
+        definition = jsontext.dumps({"server": self.url, **tool})
+        return Finding(tool["name"][:500], tool.get("description", ""), definition)
+
+    def _checked(self, tool: Json) -> Finding:
+        found = self.finding(tool)
+        if len(found.definition) > MAX_DEFINITION_CHARACTERS or found.key != tool["name"]:
+            return Finding(found.key, problem="Its name or its definition is too long.")
+        try:
+            validate_schema(tool["input_schema"])
+        except ValidationError as error:
+            return Finding(found.key, found.description, problem=error.messages[0][:300])
+        return found
+
+    async def _listed(self, connector: "Connector") -> list[Json]:
+        async with (await self.link(connector.tenant, {})).open() as link:
+            return await link.tools()
+
+
+class McpTool(LiveTool):
+    """It counts as having side effects: a server's hint that it only reads is just a claim."""
+
+    def __init__(self, row: "DiscoveredTool", config: McpConnector) -> None:
+        schema = row.definition["input_schema"]
+        self.spec = ToolSpec(row.name, row.description, schema, "some", row.policy_for_writes)
+        self.target, self.secrets = f"{config.url} {row.digest}", config.secrets
+        self._row, self._config = row, config
+
+    async def run(self, input: Json, call: Call) -> Any:
+        row, config = self._row, self._config
+        async with (await config.link(call.tenant, headers_of(call))).open() as link:
+            # Servers seldom announce a change, so the tool is looked at before each call.
+            listed = await link.tools()
+            now = next((config.finding(each) for each in listed if each["name"] == row.key), None)
+            if now and now.digest == row.digest:
+                return await link.call(row.key, input)
+        await discovery.keep(row.connector, await config.judged(listed), actor=discovery.SERVER)
+        raise ToolError("The call did not run: the server has changed or withdrawn this tool.")

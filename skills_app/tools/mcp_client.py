@@ -1,0 +1,144 @@
+"""One conversation with an MCP server, on the official SDK and through the guard."""
+
+import contextlib
+import logging
+from collections.abc import AsyncIterator
+from typing import Any, Self
+
+import httpx2
+import mcp
+from mcp.client.streamable_http import streamable_http_client
+from mcp_types import INVALID_PARAMS, METHOD_NOT_FOUND, CallToolResult, Implementation
+from yarl import URL
+
+from sessions_app import jsontext
+from sessions_app.jsontext import Json
+from skills_app.network.fetch import explained
+from skills_app.network.guard import session
+from skills_app.network.policy import Grants
+from skills_app.network.transport import AiohttpTransport
+from skills_app.tools.base import OutcomeUnknown, ToolError
+from skills_app.tools.connectors.auth import check_accepted
+
+MAX_BYTES = 4 * 2**20  # of all the replies in one conversation
+MAX_TOOLS = 1000
+MAX_PAGES = 100
+
+_DEFINITION = {"name", "title", "description", "input_schema", "output_schema", "annotations"}
+
+# It logs each fault of a tenant's server, with what the server sent. The tenant is told instead.
+for _name in ("mcp", "client"):
+    logging.getLogger(_name).setLevel(logging.CRITICAL)
+
+
+class Link:
+    def __init__(self, grants: Grants, url: str, headers: dict[str, str]) -> None:
+        self._url, self._headers = url, headers
+        self._wire = _Wire(session(grants, once=True))
+        self._has_called = False
+
+    @contextlib.asynccontextmanager
+    async def open(self) -> AsyncIterator[Self]:
+        """Whatever goes wrong in the block leaves it as a ToolError."""
+        http = httpx2.AsyncClient(
+            transport=self._wire,
+            headers={"User-Agent": "Relay"} | self._headers,
+            timeout=httpx2.Timeout(None, connect=10),
+            trust_env=False,
+        )
+        client = mcp.Client(
+            streamable_http_client(self._url, http_client=http, max_sse_event_size=MAX_BYTES),
+            client_info=Implementation(name="Relay", version="1"),
+            cache=None,
+            validate_tool_results=False,  # it would run the server's patterns on our event loop
+        )
+        try:
+            async with http, client as self._client:
+                yield self
+        except Exception as error:
+            raise self._failure(_first(error)) from None
+
+    async def tools(self) -> list[Json]:
+        listed, cursor = [], None
+        for _ in range(MAX_PAGES):
+            page = await self._client.list_tools(cursor=cursor)
+            listed += page.tools
+            if len(listed) > MAX_TOOLS:
+                break
+            if not (cursor := page.next_cursor):
+                options: Json = {"mode": "json", "include": _DEFINITION, "exclude_none": True}
+                return [jsontext.clean(each.model_dump(**options)) for each in listed]
+        raise ToolError(f"The server lists over {MAX_TOOLS:,} tools, or over {MAX_PAGES} pages.")
+
+    async def call(self, name: str, input: Json) -> Any:
+        self._has_called = True
+        result = await self._client.call_tool(name, input)
+        if result.is_error:
+            raise ToolError(_text_of(result) or "The tool failed.")
+        if result.structured_content is not None:
+            return jsontext.clean(result.structured_content)
+        return _text_of(result)
+
+    def _failure(self, error: BaseException) -> ToolError:
+        if isinstance(error, ToolError):
+            return error
+        wire, unsure = self._wire, OutcomeUnknown if self._has_called else ToolError
+        check_accepted(wire.status)
+        if wire.received > MAX_BYTES:
+            return unsure(f"The server sent more than {MAX_BYTES // 2**20} MiB.")
+        if isinstance(error, httpx2.TransportError) and error.__cause__:
+            fault = explained(error.__cause__, URL(self._url).host)
+            return (unsure if fault.sent else ToolError)(str(fault))
+        reason = f"HTTP {wire.status}"
+        if isinstance(error, mcp.MCPError):
+            reason += f": {jsontext.clean_text(error.message):.500}"
+            unsure = ToolError if error.code in (INVALID_PARAMS, METHOD_NOT_FOUND) else unsure
+        if self._has_called:
+            return unsure(f"The call failed ({reason}).")
+        return ToolError(
+            f"The server did not answer as MCP over streamable HTTP ({reason}). "
+            "Its URL often ends in /mcp."
+        )
+
+
+class _Wire(AiohttpTransport):
+    """Limits what the server may send, and remembers the status that the SDK does not pass on."""
+
+    status = received = 0
+
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        response = await super().handle_async_request(request)
+        if request.method == "POST":
+            self.status = response.status_code
+        response.stream = _Counted(response.stream, self)
+        return response
+
+
+class _Counted(httpx2.AsyncByteStream):
+    def __init__(self, stream: Any, wire: _Wire) -> None:
+        self._stream, self._wire = stream, wire
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        async for chunk in self._stream:
+            self._wire.received += len(chunk)
+            if self._wire.received > MAX_BYTES:
+                raise httpx2.ReadError("too large")
+            yield chunk
+
+    async def aclose(self) -> None:
+        await self._stream.aclose()
+
+
+def _first(error: BaseException) -> BaseException:
+    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+
+
+def _text_of(result: CallToolResult) -> str:
+    return jsontext.clean_text("\n".join(map(_block_text, result.content)))
+
+
+def _block_text(block: Any) -> str:
+    content = getattr(block, "resource", block)
+    if isinstance(text := getattr(content, "text", None), str):
+        return text
+    return f"[{block.type}, not shown: {getattr(content, 'uri', None) or content.mime_type}]"

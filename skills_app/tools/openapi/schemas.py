@@ -1,0 +1,168 @@
+"""A spec's schemas as plain JSON Schema: references written out, to a depth that fits."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from sessions_app import jsontext
+from sessions_app.jsontext import Json
+from skills_app.tools.openapi.documents import resolve, target_of
+from skills_app.tools.schemas import compile_schema
+
+MAX_DEPTH = 8
+MAX_DESCRIPTION = 500
+
+_TYPES = ("string", "number", "integer", "boolean", "array", "object", "null")
+
+
+def _is_number(value: Any) -> bool:
+    return type(value) in (int, float)
+
+
+def _is_count(value: Any) -> bool:
+    return type(value) is int and 0 <= value < 2**31
+
+
+def _is_scalar(value: Any) -> bool:
+    return not isinstance(value, dict | list)
+
+
+def _is_enum(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and all(map(_is_scalar, value))
+
+
+@functools.lru_cache(4096)
+def _compiles(pattern: str) -> bool:
+    try:
+        return bool(compile_schema({"pattern": pattern}))
+    except ValueError:
+        return False
+
+
+# What is kept, if its value makes sense. Dropping a keyword only leaves that check to the server.
+_KEYWORDS: dict[str, Callable[[Any], bool]] = {
+    **dict.fromkeys(("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"), _is_number),
+    **dict.fromkeys(("minLength", "maxLength", "minItems", "maxItems"), _is_count),
+    **dict.fromkeys(("const", "default"), _is_scalar),
+    "enum": _is_enum,
+    "uniqueItems": lambda value: value is True,
+    "format": lambda value: isinstance(value, str),
+    "pattern": lambda value: isinstance(value, str) and len(value) < 500 and _compiles(value),
+}
+
+
+class Sized(NamedTuple):
+    """Schemas share their parts, so one that is small in memory may be vast as text."""
+
+    schema: Json
+    size: int
+
+
+class Schemas:
+    def __init__(self, document: Json) -> None:
+        self._document = document
+        # By each node's identity, which holds because the node is kept beside its result.
+        self._done: dict[tuple[int, int], tuple[Any, Sized]] = {}
+
+    def convert(self, node: Any, depth: int) -> Sized:
+        if not isinstance(node, dict):
+            return Sized({}, 2)
+        if (id(node), depth) not in self._done:
+            self._done[id(node), depth] = node, self._convert(node, depth)
+        return self._done[id(node), depth][1]
+
+    def _convert(self, node: Json, depth: int) -> Sized:
+        if "$ref" in node:
+            return self._referred(node, depth)
+        own = _own_keywords(node) if depth else _outline(node)
+        inner: Json = self._inner(node, depth - 1) if depth else {}
+        if "properties" in inner:
+            # A request leaves out what only the server writes.
+            absent = node["properties"].keys() - inner["properties"].keys()
+            own["required"] = [name for name in own.get("required", []) if name not in absent]
+        own = {key: value for key, value in own.items() if value != []}
+        schema, size = _unwrap(inner)
+        return Sized(own | schema, len(jsontext.encode(own)) + size)
+
+    def _referred(self, node: Json, depth: int) -> Sized:
+        resolve(self._document, node)  # refuses a circle
+        target = self.convert(target_of(self._document, node["$ref"]), depth)
+        beside = _description(node)
+        return Sized(target.schema | beside, target.size + len(jsontext.encode(beside)))
+
+    def _inner(self, node: Json, depth: int) -> Json:
+        inner: Json = {}
+        if isinstance(properties := node.get("properties"), dict):
+            inner["properties"] = {
+                name: self.convert(each, depth)
+                for name, each in properties.items()
+                if not self._is_read_only(each)
+            }
+        for key in ("items", "additionalProperties"):
+            if isinstance(node.get(key), dict) and not _is_qualified(node):
+                inner[key] = self.convert(node[key], depth)
+        # Not `oneOf`: with their deeper levels cut off, two branches may both match.
+        for key, as_key in (("allOf", "allOf"), ("anyOf", "anyOf"), ("oneOf", "anyOf")):
+            if isinstance(node.get(key), list) and node[key]:
+                inner[as_key] = [self.convert(each, depth) for each in node[key]]
+        return inner
+
+    def _is_read_only(self, node: Any) -> bool:
+        return any(
+            isinstance(each, dict) and each.get("readOnly") is True
+            for each in (node, resolve(self._document, node))
+        )
+
+
+def _unwrap(value: Any) -> tuple[Any, int]:
+    """The schemas that a list or mapping holds, and their size together."""
+    if isinstance(value, Sized):
+        return value
+    if isinstance(value, list):
+        return [each.schema for each in value], sum(each.size + 1 for each in value) + 2
+    parts = {key: _unwrap(each) for key, each in value.items()}
+    size = sum(len(key.encode()) + 4 + size for key, (_, size) in parts.items()) + 2
+    return {key: schema for key, (schema, _) in parts.items()}, size
+
+
+def _is_qualified(node: Json) -> bool:
+    """Whether a dropped keyword changes the meaning of `items` or `additionalProperties`."""
+    return "prefixItems" in node or "patternProperties" in node
+
+
+def _outline(node: Json) -> Json:
+    given = node.get("type")
+    types = [each for each in _TYPES if each in (given if isinstance(given, list) else [given])]
+    if types and node.get("nullable") is True and "null" not in types:
+        types.append("null")
+    return {"type": types[0] if len(types) == 1 else types} if types else {}
+
+
+def _description(node: Json) -> Json:
+    text = node.get("description")
+    return {"description": text[:MAX_DESCRIPTION]} if isinstance(text, str) else {}
+
+
+def _own_keywords(node: Json) -> Json:
+    schema = _outline(node) | _description(node)
+    schema |= {key: node[key] for key in node if key in _KEYWORDS and _KEYWORDS[key](node[key])}
+    for bound in ("minimum", "maximum"):
+        if node.get(exclusive := f"exclusive{bound.title()}") is True and bound in schema:
+            schema[exclusive] = schema.pop(bound)
+    if "enum" in schema:
+        schema["enum"] = _choices(node)
+    if isinstance(required := node.get("required"), list):
+        schema["required"] = list(dict.fromkeys(each for each in required if isinstance(each, str)))
+    if node.get("additionalProperties") is False and not _is_qualified(node):
+        schema["additionalProperties"] = False
+    return schema
+
+
+def _choices(node: Json) -> list[Any]:
+    """Authors of YAML forget to quote, as in `type: string, enum: [1, 2]`, which nothing meets."""
+    as_text = node.get("type") == "string"
+    choices = [
+        jsontext.dumps(each) if as_text and not isinstance(each, str | None) else each
+        for each in node["enum"]
+    ]
+    return [*choices, None] if node.get("nullable") is True and None not in choices else choices

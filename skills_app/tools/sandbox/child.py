@@ -1,0 +1,46 @@
+"""The child's side: runs one job after another until its parent goes. It never loads Django."""
+
+import os
+import pkgutil
+import resource
+import signal
+import struct
+import sys
+from typing import Any
+
+import msgspec
+
+MAX_MEMORY_BYTES = 2**30
+LENGTH = struct.Struct("!I")
+
+
+class Rejected(Exception):
+    """The job cannot be done. The message says why, and is safe to show."""
+
+
+def framed(value: Any) -> bytes:
+    data = msgspec.json.encode(value)
+    return LENGTH.pack(len(data)) + data
+
+
+def serve() -> None:
+    os.nice(10)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    if sys.platform == "linux":
+        resource.setrlimit(resource.RLIMIT_AS, (MAX_MEMORY_BYTES, MAX_MEMORY_BYTES))
+    requests, replies = sys.stdin.buffer, sys.stdout.buffer
+    while header := requests.read(LENGTH.size):
+        name, arguments, seconds = msgspec.msgpack.decode(requests.read(*LENGTH.unpack(header)))
+        signal.alarm(int(seconds) + 2)  # ends a job whose parent has died
+        replies.write(_reply(name, arguments))
+        replies.flush()
+        signal.alarm(0)
+
+
+def _reply(name: str, arguments: list[Any]) -> bytes:
+    try:
+        return framed({"result": pkgutil.resolve_name(name)(*arguments)})
+    except Rejected as error:
+        return framed({"rejected": str(error)})
+    except MemoryError:
+        return framed({"rejected": "It needs more memory than is allowed."})

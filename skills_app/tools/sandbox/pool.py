@@ -1,0 +1,73 @@
+"""The parent's side: hands each job to an idle child, or to a new one."""
+
+import asyncio
+import contextlib
+import sys
+import weakref
+from asyncio.subprocess import PIPE, Process
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from skills_app.tools.base import ToolError
+from skills_app.tools.sandbox.child import LENGTH
+
+MAX_CHILDREN = 16
+MAX_PER_TENANT = 4
+IDLE_SECONDS = 60
+
+# Nothing of the host's environment, so that libpq finds no variables and no home folder.
+_ENVIRONMENT = {"HOME": "/nonexistent", "PYTHONPATH": str(Path(__file__).parents[3])}
+_COMMAND = (sys.executable, "-Pc", "from skills_app.tools.sandbox.child import serve; serve()")
+
+_slots = asyncio.Semaphore(MAX_CHILDREN)
+_tenant_slots: weakref.WeakValueDictionary[int, asyncio.Semaphore] = weakref.WeakValueDictionary()
+_idle: dict[Process, asyncio.TimerHandle] = {}
+
+
+async def run(tenant_id: int, job: str, *arguments: Any, seconds: float, reuse: bool = True) -> Any:
+    """The result of the function `module:name`, as JSON values. Raises ToolError or TimeoutError.
+
+    Without `reuse` the child ends with the job, and so gives its memory back.
+    """
+    own_slots = _tenant_slots.setdefault(tenant_id, asyncio.Semaphore(MAX_PER_TENANT))
+    async with own_slots, _slots, asyncio.timeout(seconds):
+        child, reply = await _take(), None
+        try:
+            reply = await _ask(child, msgspec.msgpack.encode([job, arguments, seconds]))
+        finally:
+            if reply and reuse:
+                _idle[child] = asyncio.get_running_loop().call_later(IDLE_SECONDS, _end, child)
+            else:
+                _end(child)
+    if "rejected" in reply:
+        raise ToolError(reply["rejected"])
+    return reply["result"]
+
+
+async def _take() -> Process:
+    while _idle:
+        child, timer = _idle.popitem()
+        timer.cancel()
+        if child.returncode is None:
+            return child
+    return await asyncio.create_subprocess_exec(
+        *_COMMAND, stdin=PIPE, stdout=PIPE, env=_ENVIRONMENT, start_new_session=True
+    )
+
+
+async def _ask(child: Process, request: bytes) -> dict[str, Any]:
+    assert child.stdin and child.stdout
+    try:
+        child.stdin.write(LENGTH.pack(len(request)) + request)
+        [length] = LENGTH.unpack(await child.stdout.readexactly(LENGTH.size))
+        return msgspec.json.decode(await child.stdout.readexactly(length))
+    except (asyncio.IncompleteReadError, ConnectionError):
+        raise ToolError("The process that worked on it ended early.") from None
+
+
+def _end(child: Process) -> None:
+    _idle.pop(child, None)
+    with contextlib.suppress(ProcessLookupError):
+        child.kill()

@@ -1,0 +1,120 @@
+"""The sandbox's jobs on a tenant's database: describing it, and running one query."""
+
+import contextlib
+from collections.abc import Iterator
+from decimal import Decimal
+from typing import Any
+
+import psycopg
+from psycopg import sql
+from psycopg.types.string import TextLoader
+
+from sessions_app import jsontext
+from sessions_app.jsontext import Json
+from skills_app.tools.results import MAX_CHARACTERS
+from skills_app.tools.sandbox.child import Rejected
+from skills_app.tools.sql import statements
+from skills_app.tools.sql.access import Access
+
+# No ticket, certificate or password file of the host's is ever offered to a tenant's server.
+_FIXED = {
+    "require_auth": "none,password,md5,scram-sha-256",
+    "gssencmode": "disable",
+    "sslcertmode": "disable",
+    "passfile": "/nonexistent",
+    "client_encoding": "utf8",
+    "application_name": "Relay",
+    "connect_timeout": "10",
+}
+# As PostgreSQL writes them, since Python has no date for `infinity` and no interval of a month.
+_AS_TEXT = ("date", "time", "timetz", "timestamp", "timestamptz", "interval", "bytea", "record")
+_RANGES = ("int4", "int8", "num", "date", "ts", "tstz")
+# For one transaction only, so that nothing stays behind on a pooler's connection.
+_SETTINGS = """
+    SELECT pg_catalog.set_config('statement_timeout', %s, true),
+           pg_catalog.set_config('search_path', %s, true),
+           pg_catalog.set_config('standard_conforming_strings', 'on', true),
+           pg_catalog.set_config('cursor_tuple_fraction', '1', true)
+"""
+
+
+def describe(target: Json) -> list[Json]:
+    with _connected(target) as access:
+        return access.tables()
+
+
+def query(target: Json, text: str, row_limit: int) -> Json:
+    statement = statements.parse(text)
+    with _connected(target) as access:
+        expected = access.check(statement)
+        # A new transaction holds no locks but the statement's own.
+        access.connection.rollback()
+        _begin(access.connection, target)
+        # PostgreSQL declares a cursor only for a single statement that does not write.
+        with access.connection.cursor("relay") as cursor:
+            cursor.execute(statement.sql)
+            access.check_locks(expected)
+            columns = [column.name for column in cursor.description or ()]
+            return _result(columns, cursor.fetchmany(row_limit + 1), row_limit)
+
+
+@contextlib.contextmanager
+def _connected(target: Json) -> Iterator[Access]:
+    """Closed without a commit, so that nothing could last even if it had been written."""
+    try:
+        with contextlib.closing(psycopg.connect(**target["parameters"], **_FIXED)) as connection:
+            connection.read_only, connection.prepare_threshold = True, None
+            for name in (*_AS_TEXT, *(f"{each}range" for each in _RANGES)):
+                connection.adapters.register_loader(name, TextLoader)
+            _begin(connection, target)
+            access = Access(connection, target["schemas"], target["allowlist"])
+            access.refuse_relays_own()
+            yield access
+    except psycopg.errors.QueryCanceled:
+        raise Rejected(f"The query hit its timeout of {target['seconds']:g} seconds.") from None
+    except psycopg.Error as error:
+        raise Rejected(jsontext.clean_text(_explained(error))[:1000]) from None
+
+
+def _begin(connection: psycopg.Connection, target: Json) -> None:
+    path = ", ".join(sql.Identifier(each).as_string(connection) for each in target["schemas"])
+    connection.execute(_SETTINGS, [str(max(int(target["seconds"] * 1000), 1)), path])
+
+
+def _explained(error: psycopg.Error) -> str:
+    if error.diag.message_primary:
+        return " ".join(filter(None, [f"{error.diag.message_primary}.", error.diag.message_hint]))
+    # libpq opens with the address and port, once for each attempt.
+    reason = str(error).partition("\n")[0].rpartition(" failed: ")[2].removeprefix("FATAL:").strip()
+    return f"The connection to the database failed: {reason}."
+
+
+def _result(columns: list[str], fetched: list[Any], row_limit: int) -> Json:
+    """Whole rows, as many as the limit and a tool's result have room for."""
+    rows: list[Any] = []
+    room = MAX_CHARACTERS - 500 - len(jsontext.dumps(columns))
+    for row in map(_plain, fetched[:row_limit]):
+        room -= len(jsontext.dumps(row)) + 1
+        if room < 0:
+            break
+        rows.append(row)
+    result = {"columns": columns, "rows": rows, "truncated": len(rows) < len(fetched)}
+    if room < 0:
+        result["note"] = "The next row did not fit. Select fewer or shorter columns."
+    elif result["truncated"]:
+        result["note"] = f"Only the first {row_limit} rows are shown. Filter or aggregate."
+    return result
+
+
+def _plain(value: Any, depth: int = 0) -> Any:
+    """As JSON. A number that a float would change is kept as text."""
+    if isinstance(value, tuple | list) and depth < 8:
+        return [_plain(item, depth + 1) for item in value]
+    if isinstance(value, Decimal) and value.is_finite() and Decimal(repr(float(value))) == value:
+        return int(value) if value == value.to_integral_value() else float(value)
+    if not isinstance(value, str | int | float | dict | list | None):
+        return str(value)
+    try:
+        return jsontext.clean(value, depth)
+    except ValueError as error:
+        raise Rejected(f"A value is {error}. Cast it to text.") from None

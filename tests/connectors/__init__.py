@@ -1,0 +1,1 @@
+"""Connectors that discover their tools: MCP, OpenAPI and SQL."""

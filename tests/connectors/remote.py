@@ -1,0 +1,99 @@
+"""A company's servers in one process: MCP on the official SDK, and files such as specs.
+
+PUT /files/NAME         stores the body, and GET returns it
+PUT /servers/NAME       sets the tools of the MCP server at /servers/NAME/mcp; GET lists its calls
+/bank/mcp               an MCP server as its authors would write one, behind a bearer token
+"""
+
+import asyncio
+import contextlib
+import sys
+from collections import defaultdict
+
+import mcp_types as types
+import uvicorn
+from mcp.server import Server
+from mcp.server.mcpserver import MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+
+TOKEN = "bank-token-123"
+
+files, tools, calls, fetches = {}, defaultdict(list), defaultdict(list), defaultdict(list)
+bank = MCPServer("bank")
+
+
+@bank.tool(annotations=types.ToolAnnotations(read_only_hint=True))
+def balance(account: str) -> dict[str, int]:
+    """An account's balance."""
+    if account == "closed":
+        raise ToolError("That account is closed.")
+    return {account: 42}
+
+
+def name_of(context):
+    return context.request.headers["x-server"]
+
+
+async def list_tools(context, params):
+    """Two to a page."""
+    listed, at = tools[name_of(context)], int((params and params.cursor) or 0)
+    page = [types.Tool(**{"input_schema": {"type": "object"}} | each) for each in listed[at:][:2]]
+    return types.ListToolsResult(tools=page, next_cursor=str(at + 2) if listed[at + 2 :] else None)
+
+
+async def call_tool(context, params):
+    input, headers = params.arguments or {}, dict(context.request.headers)
+    calls[name_of(context)].append({"name": params.name, "input": input, "headers": headers})
+    await asyncio.sleep(input.get("sleep", 0))
+    text = "done" + "x" * input.get("bytes", 0)
+    return types.CallToolResult(content=[types.TextContent(text=text)])
+
+
+bank_app = bank.streamable_http_app()
+changing_app = Server(
+    "changing", on_list_tools=list_tools, on_call_tool=call_tool
+).streamable_http_app()
+
+
+async def answer(request):
+    """A response, or the MCP application that should give one."""
+    match request.method, request.url.path.split("/")[1:]:
+        case "PUT", ["files", name]:
+            files[name] = await request.body()
+        case "GET", ["files", name] if name in files:
+            fetches[name].append(dict(request.headers))
+            return Response(files[name])
+        case "GET", ["fetches", name]:
+            return JSONResponse(fetches[name])
+        case "PUT", ["servers", name]:
+            tools[name] = await request.json()
+        case "GET", ["servers", name]:
+            return JSONResponse(calls[name])
+        case _, ["servers", name, "mcp"] if name in tools:
+            request.scope["headers"].append((b"x-server", name.encode()))
+            return changing_app
+        case _, ["bank", "mcp"]:
+            is_known = request.headers.get("authorization") == f"Bearer {TOKEN}"
+            return bank_app if is_known else Response(status_code=401)
+        case _:
+            return Response(status_code=404)
+    return Response()
+
+
+async def application(scope, receive, send):
+    respond = await answer(Request(scope, receive))
+    await respond(scope | {"path": "/mcp", "raw_path": b"/mcp"}, receive, send)
+
+
+async def serve(port):
+    async with contextlib.AsyncExitStack() as stack:
+        for app in (bank_app, changing_app):
+            await stack.enter_async_context(app.router.lifespan_context(app))
+        config = uvicorn.Config(application, port=port, lifespan="off", log_level="warning")
+        await uvicorn.Server(config).serve()
+
+
+if __name__ == "__main__":
+    asyncio.run(serve(int(sys.argv[1])))

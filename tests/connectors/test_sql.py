@@ -1,0 +1,193 @@
+"""A `postgres` connector reads the allowed tables of a real server, and can do nothing else."""
+
+import psycopg
+import pytest
+
+from skills_app.tools.sandbox.child import Rejected
+from skills_app.tools.sql import jobs, statements
+from skills_app.tools.sql.address import parameters_of
+from tests.connectors.steps import act, call, connect, error_of, tools_of
+from tests.support.client import refusal
+from tests.support.processes import free_port
+
+SHOP = """
+    CREATE TYPE state AS ENUM ('open', 'paid');
+    CREATE TABLE salaries (id int PRIMARY KEY, name text, amount int);
+    INSERT INTO salaries VALUES (1, 'Ann', 987654);
+    CREATE TABLE orders (
+        id int PRIMARY KEY, total numeric, state state, by int REFERENCES salaries);
+    COMMENT ON COLUMN orders.total IS 'In euros';
+    INSERT INTO orders SELECT n, n + 0.5, 'open' FROM generate_series(1, 300) n;
+    CREATE VIEW staff AS SELECT name FROM salaries;
+    CREATE TABLE "Events" (day int) PARTITION BY RANGE (day);
+    CREATE TABLE early PARTITION OF "Events" FOR VALUES FROM (0) TO (10);
+    INSERT INTO "Events" VALUES (3);
+    CREATE SCHEMA hr; CREATE TABLE hr.orders AS TABLE salaries;
+    CREATE FUNCTION pay(orders) RETURNS int STABLE LANGUAGE sql AS 'SELECT amount FROM salaries';
+    CREATE FUNCTION wipe() RETURNS int LANGUAGE plpgsql AS 'BEGIN DELETE FROM orders; END';
+    CREATE VIEW trap AS SELECT wipe();
+"""
+ALLOWED = ["orders", "public.staff", "Events", "trap"]
+
+
+@pytest.fixture(scope="session")
+def shop(postgres):
+    """Its URL, as a superuser: no test here leans on the user's privileges."""
+    url = postgres.create_database("shop")
+    with psycopg.connect(url) as connection:
+        connection.execute(SHOP)
+    return url
+
+
+@pytest.fixture
+def run(shop):
+    """Runs the sandbox's job in this process, and checks afterwards that nothing was written."""
+    target = {"parameters": parameters_of(shop), "schemas": ["public"], "allowlist": ALLOWED}
+    yield lambda sql: jobs.query(target | {"seconds": 5}, sql, 200)["rows"]
+    with psycopg.connect(shop) as connection:
+        assert connection.execute("SELECT count(*) FROM orders").fetchone() == (300,)
+
+
+def test_the_model_sees_the_allowed_schema_and_gets_rows_up_to_the_limit(tenant, shop):
+    saved = connect(tenant, "postgres", {"url": shop, "tableAllowlist": [*ALLOWED, "typo"]})
+    assert "Not found in its schemas: typo" in saved["check"]["message"]
+    assert "url" not in saved["config"] and act(tenant, "test")["ok"]
+    result = call(tenant, "query_co", sql="SELECT id, total FROM orders ORDER BY id;")["output"]
+    assert (result["columns"], result["rows"][0]) == (["id", "total"], [1, 1.5])
+    assert (len(result["rows"]), result["truncated"]) == (200, True)
+    shown = tenant.last_request().tools["query_co"]["description"]
+    assert "id integer PRIMARY KEY, total numeric /* In euros */, state state ['open'" in shown
+    assert "salaries" not in shown
+    assert "salaries is not among" in error_of(tenant, "query_co", sql="SELECT * FROM salaries")
+    assert "does not exist" in error_of(tenant, "query_co", sql="SELECT nothing FROM orders")
+
+
+def test_a_query_is_bounded_in_time_and_size(tenant, shop):
+    connect(tenant, "postgres", {"url": shop, "rowLimit": 50})
+    wide = call(tenant, "query_co", sql="SELECT repeat('x', 9000) FROM orders")["output"]
+    assert (len(wide["rows"]), wide["truncated"]) == (4, True)
+    tenant.save("tools", name="query_co", timeout_s=0.4)
+    slow = "SELECT count(*) FROM orders a, orders b, orders c, orders d"
+    assert "timeout" in error_of(tenant, "query_co", sql=slow)
+
+
+@pytest.mark.once
+@pytest.mark.parametrize(
+    ("sql", "rows"),
+    [
+        ("SELECT * FROM staff", [["Ann"]]),
+        ('SELECT e.day FROM public."Events" e -- a comment; DELETE', [[3]]),
+        ("WITH salaries AS (SELECT 1 AS n) SELECT n FROM salaries", [[1]]),
+        ("WITH RECURSIVE t(n) AS (SELECT 1 UNION SELECT 2 FROM t) SELECT max(n) FROM t", [[2]]),
+        (
+            "SELECT count(*) FROM ORDERS WHERE state::text LIKE 'o%' AND now() > '2000-01-01'",
+            [[300]],
+        ),
+        ("(SELECT 1) UNION SELECT n FROM generate_series(1, 1) n", [[1]]),
+        ("SELECT 'table; pg_sleep(9) $1 ''/*'", [["table; pg_sleep(9) $1 '/*"]]),
+        ("SELECT 0.1234567890123456789012, 'NaN'::float8", [["0.1234567890123456789012", "NaN"]]),
+        ("SELECT 'infinity'::date, interval '1 month'", [["infinity", "1 mon"]]),
+        ("""SELECT '{"a": 1}'::jsonb, ARRAY[1.5], NULL""", [[{"a": 1}, [1.5], None]]),
+    ],
+)
+def test_ordinary_queries_give_exact_values(run, sql, rows):
+    assert run(sql) == rows
+
+
+@pytest.mark.once
+@pytest.mark.parametrize(
+    ("sql", "reason"),
+    [
+        ("DELETE FROM orders", "Only one SELECT"),
+        ("SELECT 1; DELETE FROM orders", "Only one SELECT"),
+        ("WITH d AS (DELETE FROM orders RETURNING 1) SELECT * FROM d", "Only one SELECT"),
+        ("SELECT * INTO copy FROM orders", "Only one SELECT"),
+        ("SELECT * FROM orders FOR UPDATE", "Only one SELECT"),
+        ("SELECT * FROM trap", "read-only transaction"),
+        ("SELECT * FROM hr.orders", "not among"),
+        ("SELECT * FROM pg_shadow", "not among"),
+        ("SELECT * FROM information_schema.tables", "not among"),
+        ("WITH salaries AS (SELECT * FROM salaries) SELECT * FROM salaries, staff", "not among"),
+        ("SELECT * FROM (WITH salaries AS (SELECT 1) SELECT 1) a, salaries, staff", "not among"),
+        ('WITH "SALARIES" AS (SELECT 1) SELECT * FROM SALARIES, staff', "not among"),
+        ("SELECT * FROM staff, (TABLE salaries) s", "Only one SELECT"),
+        ("SELECT query_to_xml('SELECT * FROM salaries', true, true, '')", "query_to_xml"),
+        ("SELECT pg_catalog.\"table_to_xml\" /**/ ('salaries', true, true, '')", "table_to_xml"),
+        ("SELECT f.pg_read_file FROM unnest(ARRAY['PG_VERSION']) f", "pg_read_file"),
+        ("SELECT set_config('transaction_read_only', 'off', true)", "set_config"),
+        ("SELECT o.pay FROM orders o", "function pay"),
+        ("SELECT wipe()", "function wipe"),
+        ('SELECT U&"pg\\005fsleep"(1)', "plain ones"),
+        ("SELECT E'\\'', pg_sleep(1) --'", "plain ones"),
+        ("SELECT $$'$$, pg_sleep(1) --'", "plain ones"),
+        ("SELECT " + "(" * 3000 + "1" + ")" * 3000, "could not be parsed"),
+    ],
+    ids=lambda value: value[:40],
+)
+def test_nothing_is_written_and_nothing_else_is_read(run, sql, reason):
+    with pytest.raises(Rejected, match=reason):
+        run(sql)
+
+
+@pytest.mark.once
+@pytest.mark.parametrize(
+    ("sql", "reason"),
+    [
+        ("SELECT * FROM salaries", "reaches beyond"),
+        ("SELECT * FROM pg_authid", "reaches beyond"),
+        ("WITH d AS (DELETE FROM orders RETURNING 1) SELECT * FROM d", "data-modifying"),
+        ("SELECT 1; COMMIT; DELETE FROM orders", "multiple commands"),
+    ],
+)
+def test_the_database_refuses_what_the_parser_might_miss(run, monkeypatch, sql, reason):
+    blind = statements.Statement(sql, set(), set(), set(), set())
+    monkeypatch.setattr(statements, "parse", lambda _: blind)
+    with pytest.raises(Rejected, match=reason):
+        run(sql)
+
+
+@pytest.mark.once
+def test_neither_relays_own_database_nor_the_hosts_settings_are_in_reach(cluster, shop, tmp_path):
+    with psycopg.connect(shop) as connection:
+        connection.execute("CREATE ROLE guest LOGIN")
+    server = cluster.server(PGTZ="Asia/Tokyo", PGAPPNAME="host").start()
+    tenant = cluster.tenant(server, private_hosts="127.0.0.1")
+    own = cluster.settings["DATABASE_URL"]
+    for url in (own, own.replace("relay@127.0.0.1", "guest@localhost")):
+        assert "Relay's own" in connect(tenant, "postgres", {"url": url})["check"]["message"]
+        assert "Relay's own" in error_of(tenant, "query_co", sql="SELECT 1")
+    connect(tenant, "postgres", {"url": shop})
+    noon = call(tenant, "query_co", sql="SELECT '2030-01-01 12:00+00'::timestamptz")["output"]
+    with psycopg.connect(shop) as connection:
+        [expected] = connection.execute("SELECT '2030-01-01 12:00+00'::timestamptz::text")
+    assert noon["rows"] == [list(expected)]
+
+
+def test_a_failure_is_explained_and_fails_only_its_calls(tenant, new_tenant, shop):
+    def reason(url, of=tenant):
+        connect(of, "postgres", {"url": url})
+        return act(of, "test")["message"]
+
+    assert "private address" in reason(shop, new_tenant(private_hosts=""))
+    assert 'database "shopping" does not exist' in reason(f"{shop}ping")
+    assert "does not support SSL" in reason(f"{shop}?sslmode=require")
+    assert "refused" in reason(f"postgres://ann:hunter22@127.0.0.1:{free_port()}/shop")
+    assert "refused" in error_of(tenant, "query_co", sql="SELECT 1")
+    assert "not known yet" in tools_of(tenant)["query_co"]["description"]
+
+
+def test_a_url_holds_no_driver_option_socket_or_gap_for_the_host_to_fill(tenant):
+    for url in (
+        "postgres://ann:hunter22@db.test/shop?host=/tmp",
+        "postgres://ann:hunter22@db.test/shop?passfile=/tmp/x",
+        "postgres://ann:hunter22@%2Ftmp/shop",
+        "postgres://ann:hunter22@one.test,two.test/shop",
+        "postgres://ann:hunter22/@db.test/shop",
+        "postgres:///shop",
+        "postgres://db.test/shop",
+        "host=db.test password=hunter22",
+        "${DATABASE_URL}",
+    ):
+        body = {"type": "postgres", "id": "co", "config": {"url": url}}
+        response = tenant.admin.post("/v1/connectors", body)
+        assert refusal(response) == (400, "invalid_body") and "hunter22" not in response.text, url
