@@ -1,5 +1,6 @@
 """A tenant's HTTP tools, its connectors, and the tools that those have discovered."""
 
+import builtins
 from typing import Any
 
 import msgspec
@@ -63,8 +64,9 @@ class ToolSource(Configuration):
 
     @property
     def policy(self) -> Policy:
-        values = {name: getattr(self, name) for name in Policy.__struct_fields__}
-        return Policy(**values | {"reviewers": tuple(self.reviewers)})
+        values: Json = {name: getattr(self, name) for name in Policy.__struct_fields__}
+        values["reviewers"] = tuple(self.reviewers)
+        return Policy(**values)
 
     @property
     def lets_writes_pass(self) -> bool:
@@ -142,7 +144,7 @@ class Connector(ToolSource):
         return self.name or self.slug
 
     @property
-    def kind(self) -> "type[ConnectorType]":  # type: ignore[valid-type]
+    def kind(self) -> builtins.type[ConnectorType]:
         if self.type not in connector_types():
             raise ValidationError({"type": f"Choose one of: {', '.join(connector_types())}."})
         return connector_types()[self.type]

@@ -41,7 +41,10 @@ class Reply:
 
     @property
     def text(self) -> str:
-        return self.body.decode(self.charset or "utf-8-sig", errors="replace")
+        try:
+            return self.body.decode(self.charset or "utf-8-sig", errors="replace")
+        except LookupError:  # servers name charsets that do not exist, such as utf8mb4
+            return self.body.decode("utf-8-sig", errors="replace")
 
 
 async def fetch(grants: Grants, request: Request) -> Reply:
@@ -50,7 +53,10 @@ async def fetch(grants: Grants, request: Request) -> Reply:
         reply = await _exchange(grants, request)
         if not (300 <= reply.status < 400 and reply.location and request.method in SAFE_METHODS):
             return reply
-        url = request.url.join(URL(reply.location))
+        try:
+            url = request.url.join(URL(reply.location))
+        except ValueError:
+            raise FetchError("The server redirected to something that is not a URL.") from None
         if url.scheme not in ("http", "https") or not request.may_follow(url):
             raise FetchError("The server redirected to an address that is not allowed.")
         same_origin = url.origin() == request.url.origin()
