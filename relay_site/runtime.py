@@ -11,6 +11,7 @@ from runs_app.providers.choice import operators_provider
 from sessions_app import revocations
 from sessions_app.background import repeat, spawn
 from sessions_app.bus import bus
+from skills_app import discovery
 from skills_app.network.guard import close_sessions
 
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
@@ -61,6 +62,7 @@ class Runtime:
         bus.start()
         await worker.start()
         spawn(repeat(revocations.check, every=revocations.CHECK_SECONDS))
+        spawn(repeat(discovery.refresh_due, every=60))
         chores.start()
         spawn(_warm_up())
 

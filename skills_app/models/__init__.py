@@ -3,11 +3,12 @@
 from skills_app.models.agents import Agent
 from skills_app.models.providers import ModelPolicy, ModelProvider
 from skills_app.models.skills import Skill, SkillVersion, Tier
-from skills_app.models.tools import Connector, Tool
+from skills_app.models.tools import Connector, DiscoveredTool, Tool
 
 __all__ = [
     "Agent",
     "Connector",
+    "DiscoveredTool",
     "ModelPolicy",
     "ModelProvider",
     "Skill",

@@ -9,6 +9,7 @@ from yarl import URL
 
 from sessions_app import jsontext
 from sessions_app.jsontext import Json
+from sessions_app.models import Tenant
 from skills_app.network.fetch import SAFE_METHODS, FetchError, Reply, Request, fetch
 from skills_app.network.policy import grants_of
 from skills_app.tools.base import Call, LiveTool, OutcomeUnknown, ToolError, ToolSpec
@@ -50,14 +51,14 @@ def fill(template: str, values: Json) -> URL:
         elif values.get(piece) in (None, "", ".", ".."):
             raise ToolError(f"The input needs a value for {piece}, other than '.' or '..'.")
         else:
-            pieces[at] = quote(_as_text(values[piece]), safe="")
+            pieces[at] = quote(as_text(values[piece]), safe="")
     return URL("".join(pieces), encoded=True).with_host(URL(template).host or "")
 
 
 def with_query(url: URL, values: Json) -> URL:
     """The URL with these parameters added, but for those that the URL itself has fixed."""
     pairs = [
-        (key, _as_text(item))
+        (key, as_text(item))
         for key, value in values.items()
         if value is not None and key not in url.query
         for item in (value if isinstance(value, list) else [value])
@@ -73,19 +74,26 @@ def with_json(request: Request, value: Any) -> Request:
     return replace(request, headers=headers, body=jsontext.encode(value))
 
 
+def headers_of(call: Call) -> dict[str, str]:
+    return {"Idempotency-Key": call.id, "X-Relay-User": quote(call.user_id, safe="@:+|/=")}
+
+
 async def send(request: Request, call: Call) -> Any:
     """Make a tool call's request, and return what the server answered."""
-    ours = {"Idempotency-Key": call.id, "X-Relay-User": quote(call.user_id, safe="@:+|/=")}
-    try:
-        reply = await fetch(
-            grants_of(call.tenant), replace(request, headers=request.headers | ours)
-        )
-    except FetchError as error:
-        raise (OutcomeUnknown if error.sent else ToolError)(str(error)) from None
+    reply = await exchange(
+        replace(request, headers=request.headers | headers_of(call)), call.tenant
+    )
     if reply.status >= 300:
         failure = OutcomeUnknown if reply.status in _GATEWAY_FAILURES else ToolError
         raise failure(f"HTTP {reply.status}", status=reply.status, body=_value_of(reply))
     return _value_of(reply) if reply.body else {"status": reply.status}
+
+
+async def exchange(request: Request, tenant: Tenant) -> Reply:
+    try:
+        return await fetch(grants_of(tenant), request)
+    except FetchError as error:
+        raise (OutcomeUnknown if error.sent else ToolError)(str(error)) from None
 
 
 def secrets_in(headers: dict[str, str]) -> tuple[str, ...]:
@@ -101,5 +109,5 @@ def _value_of(reply: Reply) -> Any:
         return jsontext.clean_text(reply.text)
 
 
-def _as_text(value: Any) -> str:
+def as_text(value: Any) -> str:
     return value if isinstance(value, str) else jsontext.dumps(value)
