@@ -61,5 +61,5 @@ def retire_old_tokens() -> None:
 
 def _lock(agent: Agent) -> None:
     """By its tenant, as the API does, so that no stale copy brings a revoked token back."""
-    Tenant.objects.select_for_update(no_key=True).get(pk=agent.tenant_id)
+    agent.tenant.lock()
     agent.refresh_from_db()

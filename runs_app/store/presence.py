@@ -1,6 +1,8 @@
 """Recording agents' sockets, and asking after them from any process."""
 
-from django.db.models import Exists, OuterRef, Q
+from typing import Any
+
+from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from runs_app.models import Lease, Presence
 from sessions_app.bus import PROCESS
@@ -16,10 +18,14 @@ def leave(socket_id: str) -> None:
     Presence.objects.filter(pk=socket_id).delete()
 
 
-def online_agents(tenant_id: int) -> set[str]:
-    """The ids of the tenant's agents that can take an event now."""
+def with_presence(agents: QuerySet[Agent]) -> QuerySet[Any]:
+    """Each with `is_online`: whether it can take an event now."""
     has_socket = Exists(Presence.objects.live().filter(agent=OuterRef("pk")))
-    online = Agent.objects.filter(Q(kind=Agent.Kind.HOSTED) | has_socket, tenant_id=tenant_id)
+    return agents.annotate(is_online=Q(kind=Agent.Kind.HOSTED) | has_socket)
+
+
+def online_agents(tenant_id: int) -> set[str]:
+    online = with_presence(Agent.objects.filter(tenant_id=tenant_id)).filter(is_online=True)
     return set(online.values_list("agent_id", flat=True))
 
 

@@ -1,0 +1,100 @@
+"""A bad frame gets its error, and a socket that stops reading holds up nobody."""
+
+import json
+import socket
+
+import psutil
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from relay_site.streams.sockets.frames import members
+from tests.support.sockets import App, tokens
+
+EVENT = {"type": "event", "agent_id": "bot", "thread_id": "t", "payload": {}}
+JUNK = ["", "{", "[]", "7", "{}", '{"type": []}', '{"type": "dance"}', b"{}", "[" * 100_000]
+
+
+def event(**fields):
+    return json.dumps(EVENT | fields)
+
+
+@pytest.mark.both_servers
+def test_an_apps_bad_frames_are_refused_in_order_and_disturb_no_event(app, bot):
+    event_id = app.event()
+    malformed = [
+        *JUNK,
+        *(event(payload=each) for each in (None, [], "text", {"a": float("nan")})),
+        event(payload={"a": json.loads("[" * 70 + "]" * 70)}),
+        *(event(thread_id=each) for each in (None, 7, "x" * 70_000)),
+        *(event(agent_id=each) for each in (None, "", {})),
+        *(event(client_id=each) for each in (7, "", "x" * 300)),
+        '{"type": "resume"}',
+    ]
+    oversized = [event(payload={"a": "é" * 33_000}), event(payload={"a": "x" * 2**21})]
+    for frame in *malformed, *oversized:
+        app.wire.send(frame)
+    codes = ["INVALID_MESSAGE"] * len(malformed) + ["PAYLOAD_TOO_LARGE"] * len(oversized)
+    assert [(each["code"], each["event_id"]) for each in app.unread()] == [(c, None) for c in codes]
+    bot.reply(bot.take()["event_id"])
+    assert app.next().items() >= {"type": "reply", "event_id": event_id}.items()
+
+
+def test_a_payload_may_have_exactly_65536_bytes(app, bot):
+    room = 65_536 - len('{"a":""}')
+    assert app.offer(payload={"a": "x" * (room + 1)})["code"] == "PAYLOAD_TOO_LARGE"
+    assert app.offer(payload={"a": "é" * (room // 2)}, unknown="ignored")["type"] == "accepted"
+
+
+@pytest.mark.both_servers
+def test_an_agents_bad_frames_are_refused_and_leave_its_event_open(app, bot):
+    event_id = app.event()
+    bot.take()
+    wrong = [{"type": "token", "token": 7}, {"type": "reply"}, {"type": "error", "event_id": 7}]
+    frames = [*JUNK, *(json.dumps({"event_id": event_id} | each) for each in wrong)]
+    for frame in frames:
+        bot.wire.send(frame)
+    bot.say("evt_\0unknown", "Ignored")
+    assert [each["code"] for each in bot.unread()] == ["INVALID_MESSAGE"] * len(frames)
+    bot.say(event_id, "a\0", "\ud83d", "\u2028")
+    bot.reply(event_id, "b\0")
+    frames = app.finish()
+    assert (tokens(frames), frames[-1]["reply"]) == (["a\ufffd", "\ufffd", "\u2028"], "b\ufffd")
+
+
+def test_an_endless_answer_is_ended(app, bot):
+    event_id = app.event()
+    bot.say(bot.take()["event_id"], *["x" * 300_000] * 4)
+    assert app.ending()["code"] == "AGENT_ERROR"
+    assert bot.next() == {"type": "cancel", "event_id": event_id}
+
+
+@pytest.mark.once
+@pytest.mark.both_servers
+def test_a_socket_that_stops_reading_costs_little_and_slows_nobody(dial, server, tenant, app, bot):
+    event_id = app.event()
+    bot.reply(bot.take()["event_id"], "x" * 900_000)
+    app.ending()
+    wire = socket.create_connection(("127.0.0.1", server.port))
+    deaf = dial(App, tenant.url, tenant.chat.key, sock=wire, max_queue=1)
+    before = psutil.Process(server.pid).memory_info().rss
+    for _ in range(100):  # 90 MB, if it were all sent
+        deaf.send("resume", event_id=event_id)
+        app.unread()
+    app.event()
+    bot.reply(bot.take()["event_id"], "Still here")
+    assert app.ending()["reply"] == "Still here"
+    assert psutil.Process(server.pid).memory_info().rss - before < 40 * 2**20
+
+
+VALUES = st.recursive(
+    st.none() | st.integers() | st.text('{}[]",:\\ aé\n'),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.text('",}'), inner, max_size=2),
+    max_leaves=4,
+)
+
+
+@given(st.dictionaries(st.text('"\\:,{ é'), VALUES, max_size=3), st.sampled_from([None, 0, 2]))
+def test_each_member_of_a_frame_is_found_however_it_is_spaced(frame, indent):
+    found = members(f" {json.dumps(frame, indent=indent)}\n")
+    assert {name: json.loads(text) for name, text in found.items()} == frame
