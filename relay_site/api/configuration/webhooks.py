@@ -1,0 +1,95 @@
+"""`/v1/webhooks`, and each webhook's log of deliveries."""
+
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from django.db.models import QuerySet
+from django.urls import URLPattern, path
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from relay_site.api.configuration.base import Configure, RowShape
+from relay_site.api.fields import Object, Text, Texts
+from relay_site.notices import outbox, webhooks
+from runs_app.models import Delivery, Webhook
+from sessions_app.errors import not_found
+
+
+class WebhookShape(RowShape):
+    url = Text(write_only=True)
+    origin = serializers.CharField(read_only=True, help_text="The rest of the URL is secret.")
+    app = Text(required=False, allow_null=True, help_text="Only this app's runs. Null: all.")
+    events = Texts(required=False)
+    secret = serializers.CharField(
+        source="new_secret", read_only=True, required=False, help_text="Shown once."
+    )
+
+    class Meta:
+        model = Webhook
+        fields = ("id", "name", "kind", "url", "origin", "app", "events", "enabled", "secret")
+
+    def apply(self, row: Any, values: dict[str, Any]) -> None:
+        if (name := values.get("app")) is not None:
+            values["app"] = row.tenant.apps.filter(name=name).first()
+            if values["app"] is None:
+                raise ValidationError({"app": f"There is no app {name!r}."})
+        super().apply(row, values)
+        if row.pk is None and row.is_signed:
+            row.new_secret = row.issue_secret()
+
+
+class DeliveryShape(serializers.ModelSerializer):
+    tool_call_id = serializers.CharField(source="call_id", allow_blank=True)
+    next_attempt_at = serializers.DateTimeField(source="due_at", allow_null=True)
+    attempts = serializers.ListField(child=Object())
+
+    class Meta:
+        model = Delivery
+        fields = (
+            *("id", "event", "run_id", "tool_call_id", "status", "attempts"),
+            *("created_at", "next_attempt_at"),
+        )
+
+
+class DeliveriesQuery(serializers.Serializer):
+    status = serializers.ChoiceField(Delivery.Status.values, required=False)
+
+
+class Webhooks(Configure):
+    noun = "webhook"
+    serializer_class = WebhookShape
+
+    @classmethod
+    def routes(cls, prefix: str) -> list[URLPattern]:
+        one = f"{prefix}/<id>"
+        return [
+            *super().routes(prefix),
+            path(f"{one}/rotate", cls.as_view({"post": "rotate"})),
+            path(f"{one}/test", cls.as_view({"post": "test"})),
+            path(f"{one}/deliveries", cls.as_view({"get": "deliveries"})),
+            path(f"{one}/deliveries/<delivery_id>/resend", cls.as_view({"post": "resend"})),
+        ]
+
+    def get_queryset(self) -> QuerySet[Webhook]:
+        return super().get_queryset().select_related("app")
+
+    def rotate(self, request: Request, id: str) -> Response:
+        webhook = self.get_object()
+        webhook.new_secret = webhooks.rotate(webhook, actor=self.caller.actor)
+        return Response(self.get_serializer(webhook).data)
+
+    def test(self, request: Request, id: str) -> Response:
+        return Response(DeliveryShape(outbox.ping(self.get_object())).data, status=202)
+
+    def deliveries(self, request: Request, id: str) -> Response:
+        self.order = "-id"
+        log = self.get_object().deliveries.filter(**self.query(DeliveriesQuery))
+        page = self.paginate_queryset(log)
+        return self.get_paginated_response(DeliveryShape(page, many=True).data)
+
+    def resend(self, request: Request, id: str, delivery_id: str) -> Response:
+        if not (delivery := self.get_object().deliveries.filter(pk=delivery_id).first()):
+            raise not_found("delivery", delivery_id)
+        outbox.resend(delivery)
+        return Response(DeliveryShape(delivery).data, status=202)

@@ -1,0 +1,1 @@
+"""Telling reviewers and apps what has happened: email, Slack and signed webhooks."""

@@ -1,0 +1,20 @@
+"""Which calls a person may see and decide. Every page and every email starts from here."""
+
+from typing import Any
+
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from runs_app.models import Approval
+from sessions_app.roles import DECIDES, tenants_of
+
+
+def approvals_of(user: Any) -> QuerySet[Approval]:
+    # Ids, not a subquery, so that the database reads each tenant's rows in the order of its index.
+    tenant_ids = list(tenants_of(user, DECIDES).values_list("pk", flat=True))
+    return Approval.objects.open_to(user.pk).filter(tenant__in=tenant_ids)
+
+
+def waiting(approvals: QuerySet[Approval]) -> QuerySet[Approval]:
+    """Oldest first."""
+    return approvals.filter(status="pending", expires_at__gt=timezone.now()).order_by("pk")
