@@ -1,0 +1,160 @@
+"""What a reviewer is told about one call: what it does, what led to it, and what came of it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from django.db.models import Subquery
+from django.utils import timezone
+from yarl import URL
+
+from runs_app.models import Approval
+from sessions_app.jsontext import Json
+from sessions_app.models import Message
+from skills_app.catalog import Catalog, catalog_of
+from skills_app.models import Tool
+from skills_app.tools.base import ToolSpec
+
+MESSAGES_SHOWN = 30
+SPEAKERS = {"prompt": "User", "answer": "Agent", "interrupted": "Agent", "note": "Relay"}
+
+
+class Field(NamedTuple):
+    name: str
+    value: Any
+    description: str
+    # If a reviewer changed it: what the model had asked for, as a list of one or of none.
+    asked: list[Any] | None = None
+    is_removed: bool = False
+
+
+class Line(NamedTuple):
+    """One block of the conversation."""
+
+    kind: str  # user, agent, relay, call or result
+    title: str
+    content: Any
+
+
+@dataclass
+class CallPage:
+    approval: Approval
+    before: int | None = None  # show the conversation before this position
+
+    @cached_property
+    def status(self) -> str:
+        """As `decide` would find it, which is a moment ahead of the row."""
+        approval = self.approval
+        if approval.status == "pending" and approval.expires_at <= timezone.now():
+            return "expired"
+        return approval.status
+
+    @property
+    def is_erased(self) -> bool:
+        return self.approval.run.session.name is None
+
+    @property
+    def is_settling(self) -> bool:
+        """It is decided, and the run is still at work on what follows from that."""
+        return self.status != "pending" and self.approval.run.status in ("queued", "running")
+
+    # What it does
+
+    @cached_property
+    def spec(self) -> ToolSpec | None:
+        plan = self.approval.run.plan
+        return plan.load().spec_of(self.approval.name) if plan else None
+
+    @property
+    def schema(self) -> Json:
+        return self.spec.input_schema if self.spec else {}
+
+    @cached_property
+    def _catalog(self) -> Catalog:
+        return catalog_of(self.approval.tenant_id, self.approval.tenant.revision)
+
+    @property
+    def destination(self) -> str:
+        """A URL's path and query may hold a secret, so a reviewer sees only its host."""
+        source = self._catalog.sources.get(self.approval.name)
+        if self.status != "pending" or source is None:
+            return ""
+        if isinstance(source, Tool):
+            return f"{source.method} to {URL(source.url).raw_host}"
+        return f"The connector {source}"
+
+    @property
+    def was_edited(self) -> bool:
+        return any(field.asked is not None for field in self.fields)
+
+    @cached_property
+    def fields(self) -> list[Field]:
+        asked, approved = self.approval.input, self.approval.approved_input
+        final = asked if approved is None else approved
+        return [
+            Field(
+                name,
+                final.get(name),
+                description_of(self.schema, name),
+                None if _same(asked, final, name) else [asked[name]] if name in asked else [],
+                is_removed=name not in final,
+            )
+            for name in asked | final
+        ]
+
+    # What led to it
+
+    @cached_property
+    def _messages(self) -> list[Message]:
+        """Newest first, from the answer that made the call, and one more than are shown."""
+        approval = self.approval
+        messages = Message.objects.filter(session_id=approval.run.session_id).order_by("-position")
+        asking = messages.filter(run_id=approval.run_id, created_at__lte=approval.created_at)
+        messages = messages.filter(position__lte=Subquery(asking.values("position")[:1]))
+        if self.before is not None:
+            messages = messages.filter(position__lt=self.before)
+        return list(messages[: MESSAGES_SHOWN + 1])
+
+    @property
+    def earlier(self) -> int | None:
+        """The `before` that shows more of the conversation, if there is more."""
+        has_more = len(self._messages) > MESSAGES_SHOWN
+        return self._messages[MESSAGES_SHOWN - 1].position if has_more else None
+
+    @cached_property
+    def conversation(self) -> list[Line]:
+        messages = reversed(self._messages[:MESSAGES_SHOWN])
+        return [line for message in messages for line in self._lines(message)]
+
+    def _lines(self, message: Message) -> list[Line]:
+        lines = (
+            [Line("result", "Context for the agent", message.context)] if message.context else []
+        )
+        for block in message.content:
+            if block["type"] == "text" and message.kind in SPEAKERS and block["text"].strip():
+                speaker = SPEAKERS[message.kind]
+                lines.append(Line(speaker.lower(), speaker, block["text"]))
+            elif block["type"] == "tool_result":
+                lines.append(Line("result", "The tool answered", block["content"]))
+            elif block["type"] == "tool_use" and self._is_this_call(message, block):
+                lines.append(Line("this", f"Asks to call {self.approval.name}", None))
+            elif block["type"] == "tool_use":
+                lines.append(Line("result", f"Asks to call {block['name']}", block["input"]))
+        return lines
+
+    def _is_this_call(self, message: Message, block: Json) -> bool:
+        return message.run_id == self.approval.run_id and block["id"] == self.approval.call.block_id
+
+
+def property_of(schema: Json, name: str) -> Json:
+    """A property's schema, which JSON Schema also allows to be a bare boolean."""
+    found = schema.get("properties", {}).get(name)
+    return found if isinstance(found, dict) else {}
+
+
+def description_of(schema: Json, name: str) -> str:
+    return property_of(schema, name).get("description", "")
+
+
+def _same(one: Json, other: Json, name: str) -> bool:
+    return name in one and name in other and repr(one[name]) == repr(other[name])

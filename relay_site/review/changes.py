@@ -1,0 +1,54 @@
+"""Tells an open page that the inbox has changed. It carries no content: the page then asks."""
+
+import asyncio
+from contextlib import ExitStack, suppress
+
+from relay_site.runtime import runtime
+from relay_site.streams.handoff import Consumer
+from relay_site.streams.runs import STREAM_HEADERS
+from runs_app import topics
+from sessions_app import revocations
+from sessions_app.background import spawn
+from sessions_app.bus import bus
+from sessions_app.roles import Seat
+
+CHANGED = b"retry: 2000\ndata: changed\n\n"
+QUIET_SECONDS = 20  # then it says so anyway, which makes up for a hint that the bus lost
+GAP_SECONDS = 0.5
+# The browser then connects again, with the session and the memberships that it has by then.
+LIFE_SECONDS = 300
+
+
+class Changes(Consumer):
+    def __init__(self, seats: list[Seat]) -> None:
+        self._seats = seats
+
+    async def handle(self, body: bytes) -> None:
+        self._changed, self._over = asyncio.Event(), asyncio.Event()
+        for name, value in STREAM_HEADERS.items():
+            self.head[name] = value
+        with ExitStack() as stack:
+            for seat in self._seats:
+                topic = topics.approvals(seat.tenant.pk)
+                stack.enter_context(bus.listening(topic, lambda _: self._changed.set()))
+                stack.enter_context(revocations.watching(seat, self._over.set))
+            await self.begin("text/event-stream")
+            await self._tell_until_over()
+        await self.send_body(b"")
+
+    async def _tell_until_over(self) -> None:
+        ends = (self.receive(), self._over.wait(), runtime.is_stopping.wait(), self._tell())
+        tasks = [spawn(each) for each in ends]
+        try:
+            await asyncio.wait(tasks, timeout=LIFE_SECONDS, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            for task in tasks:
+                task.cancel()
+
+    async def _tell(self) -> None:
+        while True:
+            self._changed.clear()
+            await self.send_body(CHANGED, more_body=True)
+            await asyncio.sleep(GAP_SECONDS)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._changed.wait(), QUIET_SECONDS)

@@ -1,0 +1,143 @@
+"""The three ways to decide a call. A field that the reviewer leaves alone keeps its exact value."""
+
+from typing import Any
+
+from django import forms
+from django.core.exceptions import ValidationError
+from django.utils.text import normalize_newlines
+
+from relay_site.api.approvals import MAX_COMMENT
+from relay_site.review.call import description_of, property_of
+from relay_site.review.legible import escaped_json, has_hidden, revealed
+from sessions_app import jsontext
+from sessions_app.jsontext import Json
+
+MAX_FIELDS = 40  # a larger input is edited as one JSON text
+MAX_ONE_LINE = 70
+ABSENT: Any = object()
+
+
+class DecisionForm(forms.Form):
+    approves = True
+    comment = forms.CharField(
+        label="Comment (optional)",
+        required=False,
+        max_length=MAX_COMMENT,
+        widget=forms.TextInput({"autocomplete": "off"}),
+    )
+
+    def __init__(self, data: Any, input: Json, schema: Json) -> None:
+        super().__init__(data, label_suffix="")
+
+    def edited_input(self) -> Json | None:
+        return None
+
+
+class RejectForm(DecisionForm):
+    approves = False
+    comment = forms.CharField(
+        label="Reason",
+        help_text="The agent is told, and may pass it on to the user.",
+        required=False,
+        max_length=MAX_COMMENT,
+        widget=forms.Textarea({"rows": 3, "autofocus": True}),
+    )
+
+
+class EditForm(DecisionForm):
+    def __init__(self, data: Any, input: Json, schema: Json) -> None:
+        super().__init__(data, input, schema)
+        names = list(input | schema.get("properties", {}))
+        # Numbered, because a property's name may be anything, `comment` included.
+        self._names = {f"field-{at}": name for at, name in enumerate(names)}
+        if 0 < len(names) <= MAX_FIELDS:
+            fields = {key: _field_for(name, input, schema) for key, name in self._names.items()}
+        else:
+            fields = {"input": _JsonValue(input, label="Input", is_optional=False)}
+        next(iter(fields.values())).widget.attrs["autofocus"] = True
+        self.fields = fields | self.fields
+
+    def clean_input(self) -> Json:
+        if not isinstance(input := self.cleaned_data["input"], dict):
+            raise ValidationError("The input must be a JSON object.")
+        return input
+
+    def edited_input(self) -> Json:
+        values = self.cleaned_data
+        if "input" in values:
+            return values["input"]
+        return {name: values[key] for key, name in self._names.items() if values[key] is not ABSENT}
+
+    def add_problem(self, problem: str) -> None:
+        """Show the schema's complaint beside the field that it begins by naming."""
+        place = problem.partition(": ")[0]
+        named = (key for key, name in self._names.items() if f"{place}.".startswith(f"{name}."))
+        key = next(named, None)
+        self.add_error(key if key in self.fields else None, problem.removeprefix("input: "))
+
+
+class _Value(forms.Field):
+    """One value of the input, as text."""
+
+    def __init__(self, value: Any, *, is_optional: bool, **options: Any) -> None:
+        self._value, self._is_optional = value, is_optional
+        text = "" if value is ABSENT else self.spell(value)
+        super().__init__(initial=text, required=False, widget=self.control(text), **options)
+
+    def spell(self, value: Any) -> str:
+        return value
+
+    def read(self, text: str) -> Any:
+        return jsontext.clean_text(text)
+
+    def control(self, text: str) -> forms.Widget:
+        attrs = {"autocomplete": "off", "autocapitalize": "off", "spellcheck": "false"}
+        if "\n" in text or len(text) > MAX_ONE_LINE:
+            rows = min(text.count("\n") + 1 + len(text) // MAX_ONE_LINE, 14)
+            return forms.Textarea(attrs | {"rows": rows})
+        return forms.TextInput(attrs)
+
+    def clean(self, value: str | None) -> Any:
+        if value is None or (text := normalize_newlines(value)) == self.initial:
+            return self._value
+        return ABSENT if self._is_optional and not text else self.read(text)
+
+
+class _JsonValue(_Value):
+    def spell(self, value: Any) -> str:
+        return escaped_json(value)
+
+    def read(self, text: str) -> Any:
+        try:
+            return jsontext.parse(text)
+        except ValueError as error:
+            if type(self._value) in (int, float):
+                raise ValidationError("Enter a number, such as 1250.5.") from None
+            raise ValidationError(f"This is not JSON: {error}.") from None
+
+
+class _Choice(_JsonValue):
+    def __init__(self, value: Any, choices: list[Any], **options: Any) -> None:
+        self._choices = choices
+        super().__init__(value, **options)
+
+    def control(self, text: str) -> forms.Widget:
+        spelt = [*([""] if self._is_optional else []), *map(self.spell, self._choices), text]
+        return forms.Select(None, [(each, each.strip('"') or "—") for each in dict.fromkeys(spelt)])
+
+
+def _field_for(name: str, input: Json, schema: Json) -> _Value:
+    value, own = input.get(name, ABSENT), property_of(schema, name)
+    options: Json = {
+        "label": revealed(name) or '""',
+        "help_text": revealed(description_of(schema, name)),
+        "is_optional": name not in schema.get("required", ()),
+    }
+    kind = own.get("type") if value is ABSENT else {str: "string", bool: "boolean"}.get(type(value))
+    if choices := own.get("enum") or ([True, False] if kind == "boolean" else None):
+        return _Choice(value, choices, **options)
+    # In a plain text box a hidden character would be hidden again.
+    return (_Value if kind == "string" and not has_hidden(value) else _JsonValue)(value, **options)
+
+
+FORMS = {"approve": DecisionForm, "edit": EditForm, "reject": RejectForm}

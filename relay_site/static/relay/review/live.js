@@ -1,0 +1,67 @@
+// Keeps the page current. On a hint from the server it fetches itself again, and replaces each
+// region whose `data-live` version has changed.
+
+import { tick } from "./clock.js";
+
+const SETTLING_MS = 700;
+const BACKGROUND_MS = 10_000;
+const offline = document.getElementById("offline");
+let stream, timer, isFetching, isStale;
+
+async function refresh() {
+  isStale = true;
+  if (isFetching) return;
+  isFetching = true;
+  while (isStale) {
+    isStale = false;
+    offline.hidden = await fetchPage().then(() => true, () => false);
+  }
+  isFetching = false;
+  keepUp();
+}
+
+async function fetchPage() {
+  const response = await fetch(location.href, { signal: AbortSignal.timeout(20_000) });
+  if (response.status >= 500) throw new Error(response.statusText);
+  // Signed out, or no longer a reviewer: what is on the screen must go.
+  if (response.redirected || [403, 404].includes(response.status)) {
+    if (!document.querySelector("main [data-live], main form")) return;
+    return location.replace(location.pathname + location.search);
+  }
+  const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
+  document.title = fresh.title;
+  for (const region of document.querySelectorAll("[data-live]")) {
+    const next = fresh.getElementById(region.id);
+    if (next && next.dataset.live !== region.dataset.live) replace(region, next);
+  }
+  tick();
+}
+
+function replace(region, next) {
+  const focused = region.contains(document.activeElement) && document.activeElement.id;
+  region.replaceWith(next);
+  if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
+  const news = next.querySelector("[data-announce], .lead");
+  if (news) document.getElementById("announcer").textContent = news.textContent;
+}
+
+// A browser opens only six connections to a host, so tabs in the background poll instead.
+function keepUp() {
+  if (document.hidden || stream?.readyState === EventSource.CLOSED) {
+    stream?.close();
+    stream = null;
+  } else if (!stream) {
+    stream = new EventSource(document.body.dataset.changes);
+    stream.onmessage = stream.onerror = refresh;
+  }
+  clearTimeout(timer);
+  const isSettling = !document.hidden && document.querySelector("[data-settling]");
+  if (isSettling || !stream) timer = setTimeout(refresh, isSettling ? SETTLING_MS : BACKGROUND_MS);
+}
+
+if (document.body.dataset.changes) {
+  keepUp();
+  document.addEventListener("visibilitychange", keepUp);
+  // Leaving the page breaks the stream too, which is no news.
+  addEventListener("beforeunload", () => stream?.close());
+}
