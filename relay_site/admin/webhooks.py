@@ -26,7 +26,11 @@ class WebhookForm(TenantForm):
         widget=forms.TextInput({"autocomplete": "off"}),
         help_text="It is stored encrypted, and only its host is shown again.",
     )
-    events = NamesField(choices=Notice.choices, help_text="Slack hears only of waiting calls.")
+    events = NamesField(
+        choices=Notice.choices,
+        initial=Notice.values,
+        help_text="Slack hears only of waiting calls.",
+    )
     shown_at = {"url": "address"}
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:

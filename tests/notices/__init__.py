@@ -1,0 +1,1 @@
+"""Webhooks, Slack messages and emails."""

@@ -1,0 +1,1 @@
+"""The reviewers' pages, over HTTP."""
