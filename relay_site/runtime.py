@@ -6,6 +6,7 @@ import signal
 from typing import Any
 
 from relay_site import chores
+from relay_site.notices.courier import courier
 from runs_app.engine.worker import worker
 from runs_app.providers.choice import operators_provider
 from sessions_app import revocations
@@ -19,6 +20,7 @@ STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 class Runtime:
     def __init__(self) -> None:
+        self.is_stopping = asyncio.Event()
         self._starting: asyncio.Task[None] | None = None
         self._stopping: asyncio.Task[None] | None = None
 
@@ -64,10 +66,13 @@ class Runtime:
         spawn(repeat(revocations.check, every=revocations.CHECK_SECONDS))
         spawn(repeat(discovery.refresh_due, every=60))
         chores.start()
+        courier.start()
         spawn(_warm_up())
 
     async def _stop(self) -> None:
+        self.is_stopping.set()
         await worker.drain()
+        await courier.stop()
         await close_sessions()
 
 

@@ -32,6 +32,7 @@ RELAY_TOOL_MODULES = [name.strip() for name in env.list("RELAY_TOOL_MODULES", de
 ANTHROPIC_API_KEY = env.str("ANTHROPIC_API_KEY", "")
 ANTHROPIC_BASE_URL = env.str("ANTHROPIC_BASE_URL", "") or "https://api.anthropic.com"
 REDIS_URL = env.str("REDIS_URL", "")
+EMAIL_URL = env.str("EMAIL_URL", "")
 
 # Security
 
@@ -49,6 +50,16 @@ AUTH_PASSWORD_VALIDATORS = [
     {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
     for name in ("UserAttributeSimilarity", "MinimumLength", "CommonPassword", "NumericPassword")
 ]
+PASSWORD_RESET_TIMEOUT = 24 * 3600
+
+# Email
+
+if EMAIL_URL:
+    vars().update(env.email_url("EMAIL_URL"))
+EMAIL_TIMEOUT = 15
+DEFAULT_FROM_EMAIL = env.str("RELAY_EMAIL_FROM", "") or (
+    f"Relay <relay@{urlsplit(RELAY_PUBLIC_URL).hostname or 'localhost'}>"
+)
 
 # Storage
 

@@ -10,5 +10,6 @@ urlpatterns = [
     path("health", health),
     # Named, not included, so that a process which serves only the API never loads the admin.
     path("admin/", ("relay_site.pages.urls", "admin", "admin")),
+    path("review/", ("relay_site.review.urls", "review", "review")),
     path("", RedirectView.as_view(url="/admin/")),
 ]

@@ -9,6 +9,7 @@ from relay_site.api.configuration.keys import Keys
 from relay_site.api.configuration.providers import Policy, Providers
 from relay_site.api.configuration.skills import Skills
 from relay_site.api.configuration.tools import Tools
+from relay_site.api.configuration.webhooks import Webhooks
 
 urlpatterns = [
     path("sessions/<id>/messages", sessions.Messages.as_view()),
@@ -30,4 +31,5 @@ urlpatterns = [
     *Providers.routes("providers"),
     path("model-policy", Policy.as_view()),
     *Keys.routes("api-keys"),
+    *Webhooks.routes("webhooks"),
 ]

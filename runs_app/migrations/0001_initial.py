@@ -1,5 +1,8 @@
 import django.db.models.deletion
+import django.utils.timezone
+import runs_app.models.notices
 import sessions_app.fields
+from django.conf import settings
 from django.db import migrations, models
 
 
@@ -10,6 +13,7 @@ class Migration(migrations.Migration):
     dependencies = [
         ('sessions_app', '0001_initial'),
         ('skills_app', '0001_initial'),
+        migrations.swappable_dependency(settings.AUTH_USER_MODEL),
     ]
 
     operations = [
@@ -149,6 +153,43 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name='Webhook',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('created_at', models.DateTimeField(auto_now_add=True)),
+                ('updated_at', models.DateTimeField(auto_now=True)),
+                ('name', models.CharField(max_length=100)),
+                ('kind', models.CharField(choices=[('signed', 'Signed JSON, for an app'), ('slack', 'A Slack incoming webhook, for reviewers')], default='signed', max_length=10)),
+                ('url', sessions_app.fields.SecretField(validators=[runs_app.models.notices.validate_address], verbose_name='URL')),
+                ('events', sessions_app.fields.JsonField(default=runs_app.models.notices.all_notices, validators=[runs_app.models.notices.validate_notices])),
+                ('enabled', models.BooleanField(default=True)),
+                ('secret', sessions_app.fields.SecretField(blank=True, editable=False, null=True)),
+                ('old_secret', sessions_app.fields.SecretField(blank=True, editable=False, null=True)),
+                ('rotated_at', models.DateTimeField(blank=True, editable=False, null=True)),
+                ('app', models.ForeignKey(blank=True, help_text="Only this app's runs. Empty: those of all apps.", null=True, on_delete=django.db.models.deletion.CASCADE, related_name='webhooks', to='sessions_app.app')),
+                ('tenant', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='%(class)ss', to='sessions_app.tenant')),
+            ],
+        ),
+        migrations.CreateModel(
+            name='Delivery',
+            fields=[
+                ('id', models.CharField(editable=False, max_length=40, primary_key=True, serialize=False)),
+                ('event', models.CharField(max_length=32)),
+                ('run_id', models.CharField(blank=True, max_length=40, verbose_name='run')),
+                ('call_id', models.CharField(blank=True, max_length=40, verbose_name='tool call')),
+                ('created_at', models.DateTimeField(default=django.utils.timezone.now)),
+                ('status', models.CharField(choices=[('pending', 'Pending'), ('delivered', 'Delivered'), ('failed', 'Failed'), ('skipped', 'Skipped')], default='pending', max_length=10)),
+                ('due_at', models.DateTimeField(default=django.utils.timezone.now, null=True, verbose_name='next attempt')),
+                ('attempts', sessions_app.fields.JsonField(default=list, help_text='Of each: `at`, `ms` and `outcome`.')),
+                ('tenant', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='deliveries', to='sessions_app.tenant')),
+                ('user', models.ForeignKey(db_constraint=False, null=True, on_delete=django.db.models.deletion.CASCADE, related_name='+', to=settings.AUTH_USER_MODEL)),
+                ('webhook', models.ForeignKey(db_constraint=False, db_index=False, null=True, on_delete=django.db.models.deletion.CASCADE, related_name='deliveries', to='runs_app.webhook')),
+            ],
+            options={
+                'verbose_name_plural': 'deliveries',
+            },
+        ),
+        migrations.CreateModel(
             name='Approval',
             fields=[
                 ('call', models.OneToOneField(on_delete=django.db.models.deletion.CASCADE, primary_key=True, related_name='approval', serialize=False, to='runs_app.toolcall')),
@@ -198,6 +239,22 @@ class Migration(migrations.Migration):
             model_name='run',
             constraint=models.UniqueConstraint(condition=models.Q(('idempotency_key__isnull', False)), fields=('app', 'idempotency_key'), name='one_run_per_idempotency_key'),
         ),
+        migrations.AddConstraint(
+            model_name='webhook',
+            constraint=models.UniqueConstraint(fields=('tenant', 'name'), name='one_webhook_per_name'),
+        ),
+        migrations.AddIndex(
+            model_name='delivery',
+            index=models.Index(fields=['tenant', 'id'], name='deliveries_of_tenant'),
+        ),
+        migrations.AddIndex(
+            model_name='delivery',
+            index=models.Index(fields=['webhook', 'id'], name='deliveries_of_webhook'),
+        ),
+        migrations.AddIndex(
+            model_name='delivery',
+            index=models.Index(condition=models.Q(('due_at__isnull', False)), fields=['webhook', 'user', 'due_at'], name='deliveries_due'),
+        ),
         migrations.AddIndex(
             model_name='approval',
             index=models.Index(fields=['tenant', 'status', 'call'], name='approvals_of_tenant'),
@@ -205,5 +262,9 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name='approval',
             index=models.Index(fields=['status', 'expires_at'], name='approvals_by_expiry'),
+        ),
+        migrations.AddIndex(
+            model_name='approval',
+            index=models.Index(fields=['tenant', 'decided_at', 'call'], name='approvals_by_decision'),
         ),
     ]

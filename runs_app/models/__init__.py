@@ -1,6 +1,7 @@
 """The rows that say what happened."""
 
 from runs_app.models.calls import Approval, ToolCall
+from runs_app.models.notices import Delivery, Notice, Webhook
 from runs_app.models.plans import StoredPlan
 from runs_app.models.presence import Presence
 from runs_app.models.runs import Event, Lease, Run
@@ -9,12 +10,15 @@ from runs_app.models.usage import Allowance, Spend, Usage
 __all__ = [
     "Allowance",
     "Approval",
+    "Delivery",
     "Event",
     "Lease",
+    "Notice",
     "Presence",
     "Run",
     "Spend",
     "StoredPlan",
     "ToolCall",
     "Usage",
+    "Webhook",
 ]

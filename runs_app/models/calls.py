@@ -86,6 +86,7 @@ class Approval(models.Model):
         indexes = (
             models.Index(fields=("tenant", "status", "call"), name="approvals_of_tenant"),
             models.Index(fields=("status", "expires_at"), name="approvals_by_expiry"),
+            models.Index(fields=("tenant", "decided_at", "call"), name="approvals_by_decision"),
         )
 
     def __str__(self) -> str:

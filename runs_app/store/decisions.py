@@ -8,6 +8,7 @@ from django.utils import timezone
 from runs_app import topics
 from runs_app.models import Approval, Run
 from runs_app.store.locks import lock_tenants
+from runs_app.store.notices import news_of_decision, record
 from sessions_app.bus import bus
 from sessions_app.errors import RelayError, invalid, not_found
 from sessions_app.jsontext import Json
@@ -91,5 +92,6 @@ def _close(approval: Approval, status: Approval.Status) -> None:
     run = Run.objects.filter(pk=approval.run_id)
     if not run.filter(status="awaiting_approval").update(status="queued"):
         run.update(nudged=True)
+    record([news_of_decision(approval)])
     bus.publish_on_commit(topics.QUEUE)
     bus.publish_on_commit(topics.approvals(approval.tenant_id))

@@ -37,6 +37,7 @@ class Step:
 
     run: Row = field(default_factory=dict)
     tenant_id: int = 0
+    app_id: int = 0
     expects: int = 0  # the run's stamp before this step
     entries: list[Entry] = field(default_factory=list)
     events: list[Row] = field(default_factory=list)
@@ -65,6 +66,7 @@ class Journal:
     def take_step(self, hold: Hold | None = None) -> Step:
         step, self._step = self._step, Step()
         step.tenant_id, step.expects, step.hold = self.run.tenant_id, self.run.stamp, hold
+        step.app_id = self.run.app_id
         self.run.stamp = new_stamp()
         step.run = bulk.row(self.run, _PROGRESS)
         return step

@@ -7,6 +7,7 @@ from django.utils import timezone
 from runs_app import topics
 from runs_app.models import Approval, Event, Run, ToolCall, Usage
 from runs_app.store.journal import Step
+from runs_app.store.notices import news_of_step, record
 from runs_app.store.spending import Accounts
 from sessions_app import bulk
 from sessions_app.bulk import Row
@@ -93,6 +94,7 @@ def _status(step: Step, standing: Standing) -> str:
 
 
 def _announce(steps: list[Step], runs: list[Row], standings: dict[str, Standing]) -> None:
+    record([n for step in steps for n in news_of_step(step, standings[step.run["id"]].revision)])
     for step in steps:
         if step.closes_approvals:
             pending = Approval.objects.filter(run_id=step.run["id"], status="pending")

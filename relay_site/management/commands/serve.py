@@ -1,5 +1,6 @@
 """`relay serve`: migrates, then serves everything."""
 
+import os
 import socket
 from argparse import ArgumentParser
 from typing import Any
@@ -10,6 +11,7 @@ from django.core.management import BaseCommand, CommandError
 
 from relay_site import setup
 from relay_site.demo import prepare_demo
+from relay_site.notices.links import SERVED_AT
 from relay_site.servers import SERVERS
 
 
@@ -40,6 +42,7 @@ class Command(BaseCommand):
         setup.migrate()
         with setup.admitted():
             url = settings.RELAY_PUBLIC_URL or f"http://{_shown(host)}:{port}"
+            os.environ[SERVED_AT] = url
             try:
                 welcome = prepare_demo(url) if demo else ""
             except ValidationError as error:
