@@ -10,6 +10,8 @@ CALL_OFF = "call_off"  # with a tenant, an agent and a run that the agent should
 def moved(run_id: str) -> str:
     """With the process that has taken the run, because its agent's socket is there."""
     return f"moved:{run_id}"
+
+
 NOTICES = "notices"  # with a webhook's id and a user's, one of them None: a delivery is due
 
 
