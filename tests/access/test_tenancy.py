@@ -50,7 +50,8 @@ def address(route, identifier):
 def own_ids(client, route):
     """The ids in the client's own list at this route. Numbers recur from table to table."""
     listing = client.get(route.partition("/<")[0])
-    return {str(row.get("id")) for row in listing.json()["data"]} if listing.is_success else set()
+    rows = listing.json().get("data", []) if listing.is_success else []
+    return {str(row.get("id")) for row in rows}
 
 
 def methods_of(client, route):

@@ -143,4 +143,5 @@ def test_requirements_pins_what_the_project_asks_for():
         assert exact.operator == "==", pinned
         pins[canonicalize_name(pinned.name)] = exact.version
     for wanted in map(Requirement, PROJECT["dependencies"]):
-        assert pins[canonicalize_name(wanted.name)] in wanted.specifier, wanted
+        pin = pins.get(canonicalize_name(wanted.name))
+        assert pin and pin in wanted.specifier, f"requirements.txt has no pin that fits {wanted}"

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from skills_app.context import resolver
-from skills_app.context.base import Source
+from skills_app.context.base import Question, Source
 
 
 class Fake(Source):
@@ -29,7 +29,7 @@ def giving(text):
 def resolve(monkeypatch):
     def run(*sources):
         monkeypatch.setattr(resolver, "_sources", lambda: sources)
-        return asyncio.run(resolver.resolve(None))
+        return asyncio.run(resolver.resolve(Question(None, None, "ann", "Hello")))
 
     return run
 
