@@ -12,7 +12,7 @@ from runs_app.providers import failures
 from runs_app.providers.base import Answer, Request, Stop
 from runs_app.providers.prices import vendor_at
 from runs_app.providers.remote import Remote
-from runs_app.providers.vetting import MAX_BLOCKS
+from runs_app.providers.vetting import MAX_BLOCKS, Room
 from sessions_app import jsontext
 from sessions_app.jsontext import Json
 
@@ -176,6 +176,7 @@ class _Assembly:
         self._calls: list[_Call] = []
         self._open: dict[int | None, _Call] = {}
         self._reason = ""
+        self._room = Room()
 
     def add(self, chunk: _Chunk) -> None:
         if chunk.usage:
@@ -204,6 +205,7 @@ class _Assembly:
             self._say(text)
             self._text.append(text)
         if delta.reasoning_content:
+            self._room.take(len(delta.reasoning_content))
             self._reasoning.append(delta.reasoning_content)
         for piece in delta.tool_calls or []:
             self._add_to_call(piece)
@@ -216,6 +218,7 @@ class _Assembly:
                 raise failures.too_large()
             call = self._open[piece.index] = _Call(piece.id or "")
             self._calls.append(call)
+        self._room.take(len(function.arguments or ""))
         call.name = call.name or function.name or ""
         call.arguments.append(function.arguments or "")
 

@@ -28,6 +28,18 @@ _FOREIGN = re.compile(r"[^a-zA-Z0-9_-]")
 _MAX_NAME = 64
 
 
+class Room:
+    """What an answer may still grow by. JSON takes many times its length once it is parsed."""
+
+    def __init__(self) -> None:
+        self._left = MAX_ANSWER_BYTES
+
+    def take(self, size: int) -> None:
+        self._left -= size
+        if self._left < 0:
+            raise too_large()
+
+
 class Vetted(Provider):
     """Bounds an answer, and lets into the transcript only what any other provider will accept."""
 
@@ -53,12 +65,10 @@ class Vetted(Provider):
 
 
 def _bounded(say: Callable[[str], None]) -> Callable[[str], None]:
-    left = MAX_ANSWER_BYTES
+    room = Room()
 
     def say_within_limit(piece: str) -> None:
-        nonlocal left
-        if (left := left - len(piece)) < 0:
-            raise too_large()
+        room.take(len(piece))
         say(piece)
 
     return say_within_limit

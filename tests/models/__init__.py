@@ -1,0 +1,1 @@
+"""Providers, model policies and the fallback."""
