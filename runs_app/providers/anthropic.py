@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from runs_app.providers import failures
 from runs_app.providers.base import Answer, Request, Stop
 from runs_app.providers.remote import CONNECT_SECONDS, SILENCE_SECONDS, Endpoint, Remote
+from runs_app.providers.vetting import Room
 from sessions_app import jsontext
 from sessions_app.jsontext import Json
 from skills_app.network.sse import EventReader
@@ -138,6 +139,7 @@ class _Assembly:
         self._blocks: dict[int, Json] = {}
         self._pieces: dict[tuple[int, str], list[str]] = {}
         self._stop_reason = ""
+        self._room = Room()
 
     def add(self, event: Any) -> None:
         match event["type"]:
@@ -146,6 +148,7 @@ class _Assembly:
                     self._add_piece(event["index"], key, event["delta"][key])
             case "content_block_start":
                 block = self._blocks[event["index"]] = jsontext.clean(event["content_block"])
+                self._room.take(len(jsontext.encode(block)))
                 if block["type"] == "text":
                     self._add_piece(event["index"], "text", block["text"])
             case "message_start":
@@ -161,7 +164,9 @@ class _Assembly:
     def _add_piece(self, index: int, key: str, piece: str) -> None:
         piece = jsontext.clean_text(piece)
         self._pieces.setdefault((index, key), []).append(piece)
-        if key == "text" and piece:
+        if key != "text":
+            self._room.take(len(piece))
+        elif piece:
             self._say(piece)
 
     def _count(self, usage: Json) -> None:

@@ -25,7 +25,10 @@ def check_provider(row: ModelProvider) -> None:
         raise ValidationError({"type": f"Choose one of: {', '.join(provider_types())}."})
     if row.name == ENVIRONMENT:
         raise ValidationError({"name": "This is the name of the server's own provider."})
-    if not row.pk and ModelProvider.objects.filter(tenant=row.tenant).count() >= MAX_PROVIDERS:
+    others = ModelProvider.objects.filter(tenant=row.tenant).exclude(pk=row.pk)
+    if others.filter(name=row.name):  # Django's forms skip a constraint on a tenant that is null
+        raise ValidationError({"name": "Another provider has this."})
+    if others.count() >= MAX_PROVIDERS:
         raise ValidationError({"name": f"There are already {MAX_PROVIDERS} providers."})
     if not (row.api_key or row.base_url):
         raise ValidationError(

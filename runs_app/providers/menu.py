@@ -5,7 +5,9 @@ from dataclasses import replace
 from runs_app.providers.base import Model
 from runs_app.providers.remote import provider_types
 from runs_app.providers.sources import Source, environments_source, source_of
+from sessions_app.jsontext import Json
 from sessions_app.models import Tenant
+from skills_app.models import Tier
 from skills_app.models.providers import ModelPolicy, ModelProvider
 
 
@@ -63,11 +65,25 @@ class Menu:
             return [model for model in self.all() if self.allows(model)]
         return self._found(self._allowed)
 
+    def summary(self) -> Json:
+        tiers = {tier: self.name_for(tier) for tier in Tier.values}
+        return {**tiers, "fallback": self.fallback, "models": list(map(_summary, self.offered()))}
+
     def _found(self, names: list[str]) -> list[Model]:
         return list(dict.fromkeys(filter(None, map(self.find, names))))
 
     def _choice(self, field: str) -> str:
         return next(filter(None, (getattr(each, field) for each in self._policies)), "")
+
+
+def _summary(model: Model) -> Json:
+    return {
+        "name": model.name,
+        "input_price": model.price_at(0).input / 1000,
+        "output_price": model.price_at(0).output / 1000,
+        "context_window": model.window,
+        "on_operator": model.on_operator,
+    }
 
 
 def _first(sources: list[Source], name: str) -> Model | None:

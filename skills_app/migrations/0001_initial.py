@@ -107,6 +107,18 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name='OperatorProvider',
+            fields=[
+            ],
+            options={
+                'verbose_name': 'shared provider',
+                'proxy': True,
+                'indexes': [],
+                'constraints': [],
+            },
+            bases=('skills_app.modelprovider',),
+        ),
+        migrations.CreateModel(
             name='Skill',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),

@@ -24,7 +24,7 @@ MAX_OUTPUT_TOKENS = 32_000
 _UsdPerMillion = Annotated[float, msgspec.Meta(ge=0, le=1000)] | None
 
 
-class ModelEntry(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class ModelEntry(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     """A model that a provider serves. What is left out comes from the published list."""
 
     # With a provider's name before it, it still fits a run's 200 characters.
@@ -142,6 +142,14 @@ class ModelProvider(Shared):
             base_url == self.base_url or same_origin(base_url, self.base_url)
         )
         return [] if stays else [name for name in ("api_key", "headers") if getattr(self, name)]
+
+
+class OperatorProvider(ModelProvider):
+    """The providers with no tenant, which have pages of their own in the admin."""
+
+    class Meta:
+        proxy = True
+        verbose_name = "shared provider"
 
 
 def _tier_field(tier: str) -> models.CharField:

@@ -9,6 +9,7 @@ from sessions_app import jsontext
 
 MAX_LINE_BYTES = 2**21
 MAX_STREAM_BYTES = 2**25
+MAX_EVENTS = 200_000
 
 
 class StreamTooLong(ValueError):
@@ -20,7 +21,7 @@ class EventReader:
 
     def __init__(self) -> None:
         self._unfinished = bytearray()
-        self._size = 0
+        self._size = self._count = 0
 
     def feed(self, chunk: bytes) -> list[Any]:
         """The events that this chunk completes."""
@@ -32,7 +33,11 @@ class EventReader:
         self._unfinished += rest
         if self._size > MAX_STREAM_BYTES or len(self._unfinished) > MAX_LINE_BYTES:
             raise StreamTooLong("The stream is too long.")
-        return [_event(line[5:]) for line in lines if line.startswith((b"data: {", b"data:{"))]
+        events = [_event(line[5:]) for line in lines if line.startswith((b"data: {", b"data:{"))]
+        self._count += len(events)
+        if self._count > MAX_EVENTS:
+            raise StreamTooLong("The stream has too many events.")
+        return events
 
 
 def _event(data: bytes) -> Any:

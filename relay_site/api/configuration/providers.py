@@ -14,7 +14,6 @@ from relay_site.api.base import View
 from relay_site.api.configuration.base import Configure, RowShape
 from relay_site.api.fields import Object, Text, Texts
 from relay_site.streams.handoff import later
-from runs_app.providers.base import Model
 from runs_app.providers.checks import check_policy, check_provider, try_out
 from runs_app.providers.menu import Menu
 from runs_app.providers.sources import source_of
@@ -68,22 +67,7 @@ class ModelPolicyShape(RowShape):
         check_policy(row)
 
     def get_in_effect(self, row: ModelPolicy) -> dict[str, Any]:
-        menu = Menu.load(row.tenant)
-        return {
-            **{tier: menu.name_for(tier) for tier in Tier.values},
-            "fallback": menu.fallback,
-            "models": [_described(model) for model in menu.offered()],
-        }
-
-
-def _described(model: Model) -> dict[str, Any]:
-    return {
-        "name": model.name,
-        "input_price": model.price_at(0).input / 1000,
-        "output_price": model.price_at(0).output / 1000,
-        "context_window": model.window,
-        "on_operator": model.on_operator,
-    }
+        return Menu.load(row.tenant).summary()
 
 
 class Policy(View):

@@ -5,10 +5,10 @@ import sys
 import uvloop
 from aiohttp import web
 
-from . import control, messages, tools
+from . import chat, control, messages, tools
 
 app = web.Application(client_max_size=32 * 2**20)
-app.add_routes([*messages.routes, *tools.routes, *control.routes])
+app.add_routes([*messages.routes, *chat.routes, *tools.routes, *control.routes])
 web.run_app(
     app,
     host="127.0.0.1",
