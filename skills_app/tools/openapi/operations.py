@@ -1,6 +1,5 @@
 """A spec's operations, each with the input schema of its tool and the recipe for its request."""
 
-import gc
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -11,7 +10,7 @@ from django.core.exceptions import ValidationError
 from sessions_app import jsontext
 from sessions_app.jsontext import Json
 from skills_app.tools.openapi.documents import Unusable, load, resolve
-from skills_app.tools.openapi.schemas import MAX_DEPTH, MAX_DESCRIPTION, Schemas
+from skills_app.tools.openapi.schemas import MAX_DEPTH, Schemas, Sized
 from skills_app.tools.sandbox.child import Rejected
 from skills_app.tools.schemas import validate_schema
 
@@ -53,12 +52,8 @@ class _Field(NamedTuple):
 
 def read(data: bytes) -> Json:
     """The sandbox's job. Each operation has the fields of a `Finding`."""
-    gc.disable()  # it would walk the growing document again and again, and find nothing
-    try:
-        document = load(data)
-        return {"operations": _Reader(document).operations(), "server": _server_of(document)}
-    finally:
-        gc.enable()
+    document = load(data)
+    return {"operations": _Reader(document).operations(), "server": _server_of(document)}
 
 
 class _Reader:
@@ -152,21 +147,9 @@ class _Reader:
         return schema.get("format") == "binary" or "contentMediaType" in schema
 
     def _input_schema(self, fields: dict[str, _Field]) -> Json:
-        for depth in range(MAX_DEPTH, -1, -1):
-            sized = {name: self._schemas.convert(each.node, depth) for name, each in fields.items()}
-            notes = {name: each.description[:MAX_DESCRIPTION] for name, each in fields.items()}
-            notes = {name: text for name, text in notes.items() if text and depth}
-            size = sum(len(name) + each.size for name, each in sized.items())
-            if size + sum(map(len, notes.values())) <= self._budget:
-                break
-        else:
-            raise Unusable("It has too many parameters.")
         schema = {
             "type": "object",
-            "properties": {
-                name: each.schema | ({"description": notes[name]} if name in notes else {})
-                for name, each in sized.items()
-            },
+            "properties": self._deepest_that_fit(fields),
             "required": [name for name, each in fields.items() if each.is_required],
             "additionalProperties": False,
         }
@@ -175,6 +158,21 @@ class _Reader:
         except ValidationError as error:
             raise Unusable(error.messages[0][:300]) from None
         return schema
+
+    def _deepest_that_fit(self, fields: dict[str, _Field]) -> Json:
+        best = None
+        for depth in range(MAX_DEPTH + 1):
+            sized = {name: self._property(each, depth) for name, each in fields.items()}
+            if sum(len(name) + each.size for name, each in sized.items()) > self._budget:
+                break
+            best = sized
+        if best is None:
+            raise Unusable("It has too many parameters.")
+        return {name: each.schema for name, each in best.items()}
+
+    def _property(self, field: _Field, depth: int) -> Sized:
+        converted = self._schemas.convert(field.node, depth)
+        return converted.described(field.description) if depth else converted
 
 
 def _parameter(place: str, name: str, parameter: Json) -> _Field | None:

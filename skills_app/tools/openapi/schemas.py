@@ -13,6 +13,7 @@ MAX_DEPTH = 8
 MAX_DESCRIPTION = 500
 
 _TYPES = ("string", "number", "integer", "boolean", "array", "object", "null")
+_NESTING = {"$ref", "properties", "items", "additionalProperties", "allOf", "anyOf", "oneOf"}
 
 
 def _is_number(value: Any) -> bool:
@@ -57,6 +58,11 @@ class Sized(NamedTuple):
     schema: Json
     size: int
 
+    def described(self, text: Any) -> "Sized":
+        if not (note := _description(text)):
+            return self
+        return Sized(self.schema | note, self.size + len(jsontext.encode(note)))
+
 
 class Schemas:
     def __init__(self, document: Json) -> None:
@@ -67,6 +73,8 @@ class Schemas:
     def convert(self, node: Any, depth: int) -> Sized:
         if not isinstance(node, dict):
             return Sized({}, 2)
+        if _NESTING.isdisjoint(node):
+            depth = min(depth, 1)  # it is the same at any further depth
         if (id(node), depth) not in self._done:
             self._done[id(node), depth] = node, self._convert(node, depth)
         return self._done[id(node), depth][1]
@@ -87,8 +95,7 @@ class Schemas:
     def _referred(self, node: Json, depth: int) -> Sized:
         resolve(self._document, node)  # refuses a circle
         target = self.convert(target_of(self._document, node["$ref"]), depth)
-        beside = _description(node)
-        return Sized(target.schema | beside, target.size + len(jsontext.encode(beside)))
+        return target.described(node.get("description"))
 
     def _inner(self, node: Json, depth: int) -> Json:
         inner: Json = {}
@@ -108,10 +115,9 @@ class Schemas:
         return inner
 
     def _is_read_only(self, node: Any) -> bool:
-        return any(
-            isinstance(each, dict) and each.get("readOnly") is True
-            for each in (node, resolve(self._document, node))
-        )
+        if isinstance(node, dict) and "$ref" in node and "readOnly" not in node:
+            node = resolve(self._document, node)
+        return isinstance(node, dict) and node.get("readOnly") is True
 
 
 def _unwrap(value: Any) -> tuple[Any, int]:
@@ -138,13 +144,12 @@ def _outline(node: Json) -> Json:
     return {"type": types[0] if len(types) == 1 else types} if types else {}
 
 
-def _description(node: Json) -> Json:
-    text = node.get("description")
-    return {"description": text[:MAX_DESCRIPTION]} if isinstance(text, str) else {}
+def _description(text: Any) -> Json:
+    return {"description": text[:MAX_DESCRIPTION]} if text and isinstance(text, str) else {}
 
 
 def _own_keywords(node: Json) -> Json:
-    schema = _outline(node) | _description(node)
+    schema = _outline(node) | _description(node.get("description"))
     schema |= {key: node[key] for key in node if key in _KEYWORDS and _KEYWORDS[key](node[key])}
     for bound in ("minimum", "maximum"):
         if node.get(exclusive := f"exclusive{bound.title()}") is True and bound in schema:

@@ -1,5 +1,6 @@
 """The child's side: runs one job after another until its parent goes. It never loads Django."""
 
+import gc
 import os
 import pkgutil
 import resource
@@ -24,7 +25,8 @@ def framed(value: Any) -> bytes:
 
 
 def serve() -> None:
-    os.nice(10)
+    os.nice(3)  # the server comes first
+    gc.set_threshold(100_000)  # or it would walk a growing document again and again
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     if sys.platform == "linux":
         resource.setrlimit(resource.RLIMIT_AS, (MAX_MEMORY_BYTES, MAX_MEMORY_BYTES))

@@ -46,6 +46,13 @@ async def run(tenant_id: int, job: str, *arguments: Any, seconds: float, reuse: 
     return reply["result"]
 
 
+async def close() -> None:
+    for child, timer in list(_idle.items()):
+        timer.cancel()
+        _end(child)
+        await child.wait()
+
+
 async def _take() -> Process:
     while _idle:
         child, timer = _idle.popitem()
