@@ -14,6 +14,7 @@ from sessions_app.background import repeat, spawn
 from sessions_app.bus import bus
 from skills_app import discovery
 from skills_app.network.guard import close_sessions
+from skills_app.tools.sandbox import pool
 
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
@@ -74,6 +75,7 @@ class Runtime:
         await worker.drain()
         await courier.stop()
         await close_sessions()
+        await pool.close()
 
 
 async def _warm_up() -> None:
