@@ -1,5 +1,7 @@
 """How a view hands its connection to a consumer, so that waiting holds no thread."""
 
+import asyncio
+import random
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -9,6 +11,8 @@ from django.http import HttpResponse, HttpResponseBase
 from relay_site.api.errors import error_response
 from relay_site.api.formats import json_response
 from sessions_app.jsontext import Json
+
+REFUSAL_SECONDS = (0.05, 0.25)
 
 
 class Handoff(HttpResponse):
@@ -37,6 +41,9 @@ class Consumer(AsyncHttpConsumer):
             await self.handle(b"")
         except Exception as error:
             response = error_response(error, scope["request_id"])
+            if response.status_code == 429:
+                # A client that retries at once would otherwise take the CPU from other tenants.
+                await asyncio.sleep(random.uniform(*REFUSAL_SECONDS))
             await (self.send_body(b"") if self.has_begun else self.respond(response))
 
     async def begin(self, content_type: str) -> None:
