@@ -8,7 +8,6 @@ from typing import Any
 from relay_site import chores
 from relay_site.notices.courier import courier
 from runs_app.engine.worker import worker
-from runs_app.providers.choice import operators_provider
 from sessions_app import revocations
 from sessions_app.background import repeat, spawn
 from sessions_app.bus import bus
@@ -68,7 +67,9 @@ class Runtime:
         spawn(repeat(discovery.refresh_due, every=60))
         chores.start()
         courier.start()
-        spawn(_warm_up())
+        # Modules live for ever, so the collector need not walk them, nor run so often.
+        gc.freeze()
+        gc.set_threshold(20_000)
 
     async def _stop(self) -> None:
         self.is_stopping.set()
@@ -76,14 +77,6 @@ class Runtime:
         await courier.stop()
         await close_sessions()
         await pool.close()
-
-
-async def _warm_up() -> None:
-    if provider := operators_provider():
-        await provider.warm()
-    # Modules live for ever, so the collector need not walk them, nor run so often.
-    gc.freeze()
-    gc.set_threshold(20_000)
 
 
 runtime = Runtime()
