@@ -4,6 +4,7 @@ import contextlib
 import os
 import platform
 import resource
+import signal
 from collections.abc import Callable, Iterator
 
 import psutil
@@ -31,6 +32,11 @@ def allow_open_files(count: int) -> None:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     most = count if hard == resource.RLIM_INFINITY else min(count, hard)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, most), hard))
+
+
+def clean_up_if_terminated() -> None:
+    """Treats SIGTERM as Ctrl-C: the servers have their own process groups, and would outlive us."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
 
 
 def description() -> str:

@@ -138,6 +138,7 @@ def profiled(server: Process, path: Path | None) -> Iterator[None]:
 def pinned_rig(database: str, profile: Path | None) -> Iterator[Rig]:
     """The stand-in and this process on the load's cores, and PostgreSQL on the server's."""
     machine.allow_open_files(16_384)
+    machine.clean_up_if_terminated()
     with contextlib.ExitStack() as stack:
         stack.enter_context(machine.pinned(machine.LOAD_CORES))
         stand_in = stack.enter_context(StandIn())

@@ -61,7 +61,7 @@ class Audit:
                 undecided = call.gated and (ref not in asked or ref in customer.ran_early)
                 for amount in self.effects.get(ref, []):
                     if undecided or amount != call.allowed_amount:
-                        yield f"{call} ran with {amount}"
+                        yield f"{ref} ({call.tool}, {call.decision}) ran with {amount}"
 
     def misreported_effects(self) -> Iterator[str]:
         """Calls said to have worked that never arrived, or said to have failed that did."""

@@ -12,6 +12,7 @@ from tests.support.services import Postgres, Redis
 from tests.support.stand_in import StandIn
 from tests.support.waiting import at_once, until
 
+from .. import machine
 from ..caller import SKILL
 from ..rig import RAISED_LIMITS, Rig, tenant_at
 from .plan import APPROVAL_THRESHOLD
@@ -76,6 +77,7 @@ def freeze(server: Process) -> None:
 
 @contextlib.contextmanager
 def running_cluster() -> Iterator[Cluster]:
+    machine.clean_up_if_terminated()
     with contextlib.ExitStack() as stack:
         stand_in, postgres, redis = (
             stack.enter_context(service()) for service in (StandIn, Postgres, Redis)

@@ -1,13 +1,14 @@
 """Fills a database faster than its API could. It runs inside `manage.py shell`."""
 
+import json
 import math
 
-from django.core.management import call_command
 from django.db import connection, transaction
 from django.db.models import Field, Model
 
 from runs_app.models import Event, Run, ToolCall
 from sessions_app.models import Message, Session, Tenant
+from sessions_app.tenants import create_tenant
 
 COPIED = (Session, Message, Run, Event, ToolCall)
 MARK = "~"  # in the ids of copies, and in no others
@@ -16,7 +17,8 @@ MARK = "~"  # in the ids of copies, and in no others
 def add_tenants(total: int) -> None:
     """Prints the keys of each new tenant."""
     for number in range(Tenant.objects.count(), total):
-        call_command("create_tenant", f"tenant-{number}", "--json")
+        tenant, api_key, admin_key = create_tenant(f"tenant-{number}")
+        print(json.dumps({"tenant": tenant.slug, "api_key": api_key, "admin_key": admin_key}))
 
 
 def add_events(total: int) -> None:

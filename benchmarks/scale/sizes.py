@@ -1,5 +1,6 @@
 """Times each door at a usual size and at ten times it: tools, prompt, tenants, stored events."""
 
+import asyncio
 import json
 import statistics
 from collections.abc import Awaitable, Callable
@@ -87,10 +88,14 @@ def populate(relay: Relay, function: str, total: int) -> list[str]:
 
 async def add_tenants(relay: Relay, count: int) -> str:
     """Each gets its own skill and sends a message, so that the server has met them all."""
-    for line in populate(relay, "add_tenants", count):
-        tenant = relay.add_tenant(json.loads(line))
+    newcomers = [json.loads(line) for line in populate(relay, "add_tenants", count)]
+
+    async def move_in() -> Reply:
+        tenant = await asyncio.to_thread(relay.add_tenant, newcomers.pop())
         async with Caller(tenant.url, tenant.chat.key) as caller:
-            await caller.turn(STEPS)
+            return await caller.turn(STEPS)
+
+    await repeat(move_in, len(newcomers), 8)
     return ""
 
 
