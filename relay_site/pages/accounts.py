@@ -1,38 +1,171 @@
-"""Signing in and out, for everyone: admins, auditors, reviewers and the operator."""
+"""Signing in and looking after one's own account: the same for every role."""
 
 from typing import Any
 
+from django import forms
+from django.conf import settings
 from django.contrib import admin
-from django.contrib.auth import forms, views
+from django.contrib.auth import forms as auth_forms
+from django.contrib.auth import views
 from django.contrib.auth.decorators import login_required
+from django.contrib.auth.mixins import LoginRequiredMixin
+from django.contrib.auth.models import User
+from django.contrib.messages.views import SuccessMessageMixin
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
-from django.urls import path
+from django.urls import path, reverse_lazy
 from django.views.decorators.cache import never_cache
+from django.views.generic import FormView, UpdateView
 
+from sessions_app import throttle
 from sessions_app.pages.access import access_of
 from sessions_app.pages.forms import Themed
-from sessions_app.pages.rendering import render_page
+from sessions_app.pages.rendering import origin_of, render_page
+from sessions_app.passwords import mail_reset_links
+
+RESETS_PER_EMAIL, RESETS_PER_ADDRESS = 3, 20
 
 
-class Framed:
-    """For Django's own account views, in the admin's look."""
+class AccountPage(SuccessMessageMixin):
+    """A form alone on the page, since a reviewer or a stranger has no sidebar."""
 
-    title = ""
+    request: HttpRequest
+    template_name: Any = "admin/relay/account.html"
+    success_url: Any = reverse_lazy("admin:index")
+    title = button = text = ""
 
-    def get_context_data(self: Any, **context: Any) -> dict[str, Any]:
-        frame = admin.site.each_context(self.request)
-        return frame | super().get_context_data(**context) | {"title": self.title}  # type: ignore[misc]
+    def get_context_data(self, **context: Any) -> dict[str, Any]:
+        own = super().get_context_data(**context)  # type: ignore[misc]
+        return admin.site.each_context(self.request) | own | {"title": self.title}
+
+    def get_form(self, form_class: Any = None) -> Any:
+        form = super().get_form(form_class)  # type: ignore[misc]
+        form.address = self.request.META.get("REMOTE_ADDR", "")
+        return form
 
 
-class SignInForm(Themed, forms.AuthenticationForm):
+class SignInForm(Themed, auth_forms.AuthenticationForm):
+    address: str
+
+    def clean(self) -> dict[str, Any]:
+        if self.errors:  # no password is checked
+            return self.cleaned_data
+        with throttle.guess(self.cleaned_data["username"], self.address):
+            return super().clean()
+
+
+class SignIn(AccountPage, views.LoginView):
+    title = button = "Sign in"
+    form_class = SignInForm
+    extra_context = {"offers_reset": True}
+
+    def form_invalid(self, form: Any) -> HttpResponse:
+        response = super().form_invalid(form)
+        response.status_code = 429 if form.has_error("__all__", "throttled") else 200
+        return response
+
+
+class Confirmed(Themed):
+    """Asks for the current password, so that an open browser is not enough to take an account."""
+
+    user: Any
+    address: str
+
+    def clean_old_password(self) -> str:
+        with throttle.guess(self.user.username, self.address):
+            if not self.user.check_password(password := self.cleaned_data["old_password"]):
+                raise forms.ValidationError("This is not your current password.")
+        return password
+
+
+class PasswordForm(Confirmed, auth_forms.PasswordChangeForm):
     pass
 
 
-class SignIn(Framed, views.LoginView):
-    title = "Sign in"
-    form_class = SignInForm
-    template_name = "admin/login.html"
+class ChangePassword(AccountPage, views.PasswordChangeView):
+    title = button = "Change password"
+    form_class = PasswordForm
+    success_message = "Your password is changed, and your other browsers are signed out."
+
+
+class EmailForm(Confirmed, forms.ModelForm):
+    old_password = forms.CharField(label="Password", strip=False, widget=forms.PasswordInput)
+
+    class Meta:
+        model = User
+        fields = ("email",)
+
+    @property
+    def user(self) -> User:
+        return self.instance
+
+
+class ChangeEmail(LoginRequiredMixin, AccountPage, UpdateView):
+    title = button = "Change email"
+    text = "Relay writes to it about calls that wait for you, and to reset your password."
+    form_class = EmailForm
+    success_message = "Your email address is changed."
+
+    def get_object(self, queryset: Any = None) -> User:
+        return User.objects.get(pk=self.request.user.pk or 0)
+
+
+class ResetForm(Themed, forms.Form):
+    address: str
+    email = forms.EmailField()
+
+    def clean_email(self) -> str:
+        throttle.count(f"reset from {self.address}", RESETS_PER_ADDRESS)
+        throttle.count(f"reset to {self.cleaned_data['email'].lower()}", RESETS_PER_EMAIL)
+        return self.cleaned_data["email"]
+
+
+class AskForReset(AccountPage, FormView):
+    title, button = "Reset your password", "Send me a link"
+    form_class = ResetForm
+    success_url = reverse_lazy("admin:login")
+    success_message = "If an account has that address, a link is on its way."
+
+    def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
+        if not settings.EMAIL_URL:
+            return notice(
+                request, self.title, "This Relay sends no email. Ask its operator for a link."
+            )
+        return super().dispatch(request, *args, **kwargs)
+
+    def form_valid(self, form: ResetForm) -> HttpResponse:
+        mail_reset_links.enqueue(form.cleaned_data["email"], origin_of(self.request))
+        return super().form_valid(form)
+
+
+class NewPasswordForm(Themed, auth_forms.SetPasswordForm):
+    pass
+
+
+class SetPassword(AccountPage, views.PasswordResetConfirmView):
+    title, button = "Choose a password", "Set password"
+    form_class = NewPasswordForm
+    success_url = reverse_lazy("admin:login")
+    success_message = "Your password is set."
+
+    def render_to_response(self, context: Any, **options: Any) -> HttpResponse:
+        return (
+            super().render_to_response(context, **options)
+            if self.validlink
+            else spent(self.request)
+        )
+
+
+def notice(request: HttpRequest, title: str, text: str) -> HttpResponse:
+    return render_page(request, AccountPage.template_name, title, view={"text": text})
+
+
+def spent(request: HttpRequest) -> HttpResponse:
+    response = notice(
+        request, "This link no longer works", "It was used, or has expired. Ask for another."
+    )
+    response.status_code = 404
+    return response
 
 
 @never_cache
@@ -46,7 +179,11 @@ def switch(request: HttpRequest) -> HttpResponse:
 
 
 urlpatterns = [
-    path("switch/", switch, name="switch"),
     path("login/", SignIn.as_view(), name="login"),
     path("logout/", views.LogoutView.as_view(next_page="admin:login"), name="logout"),
+    path("password_change/", ChangePassword.as_view(), name="password_change"),
+    path("email/", ChangeEmail.as_view(), name="email_change"),
+    path("password_reset/", AskForReset.as_view(), name="password_reset"),
+    path("password_reset/<uidb64>/<token>/", SetPassword.as_view(), name="set_password"),
+    path("switch/", switch, name="switch"),
 ]

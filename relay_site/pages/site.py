@@ -7,7 +7,7 @@ from django.contrib.auth.views import redirect_to_login
 from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
-from django.urls import path, reverse
+from django.urls import path, reverse, reverse_lazy
 from django.utils.text import capfirst
 from django.views.decorators.cache import never_cache
 from unfold.sites import UnfoldAdminSite
@@ -26,6 +26,10 @@ THEME = {
     "site_url": None,
     "show_history": False,
     "border_radius": "8px",
+    "account_links": [
+        {"title": "Change password", "link": reverse_lazy("admin:password_change")},
+        {"title": "Change email", "link": reverse_lazy("admin:email_change")},
+    ],
     "styles": ["/static/relay/admin/relay.css"],
     "scripts": ["/static/relay/admin/relay.js"],
     "site_favicons": [{"rel": "icon", "href": "/static/relay/admin/icon.svg"}],

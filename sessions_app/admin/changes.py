@@ -1,14 +1,55 @@
-"""The audit of changes to a tenant's configuration."""
+"""The audit of changes to a tenant's configuration, whether made here or through the API."""
 
+from typing import Any
+
+from django.apps import apps
 from django.contrib import admin
+from django.http import HttpRequest, HttpResponse
+from django.utils.text import Truncator
 
-from sessions_app.models import Change
-from sessions_app.pages.base import ReadOnlyAdmin
+from sessions_app.changes import HIDDEN
+from sessions_app.models import Change, Configuration, Tenant
+from sessions_app.pages.diffs import diff
+from sessions_app.pages.export import exportable
+from sessions_app.pages.logs import LogAdmin, PeriodFilter, value_filter
 from sessions_app.pages.registry import Menu
+from sessions_app.pages.rendering import badge, render_page
+
+TONES = {"created": "good", "updated": "info", "deleted": "bad"}
+
+
+def _kinds(request: HttpRequest) -> list[str]:
+    audited = [each for each in apps.get_models() if issubclass(each, Configuration | Tenant)]
+    return [str(model._meta.verbose_name) for model in audited]
 
 
 @admin.register(Change)
-class ChangeAdmin(ReadOnlyAdmin):
+class ChangeAdmin(LogAdmin):
     menu = Menu("Activity", "history", 60)
-    list_display = ("created_at", "actor", "action", "kind", "name")
-    list_filter = ("action", "kind", "name")
+    intro = "Who changed what, here or through the API."
+    list_display = ("time", "actor", "did", "kind", "name", "changed")
+    list_filter = (
+        PeriodFilter,
+        "action",
+        value_filter("kind", offered=_kinds),
+        value_filter("name"),
+    )
+    search_fields = ("actor", "name")
+    search_help_text = "Actor or name"
+
+    @admin.display(description="action")
+    def did(self, change: Change) -> str:
+        return badge(change.action, TONES[change.action])
+
+    def changed(self, change: Change) -> str:
+        names = change.fields if change.action == Change.Action.UPDATED else ()
+        return Truncator(", ".join(names).replace("_", " ")).chars(60)
+
+    def show(self, request: HttpRequest, row: Any) -> HttpResponse:
+        secrets = {name: (None, HIDDEN) for name, pair in row.fields.items() if HIDDEN in pair}
+        was_created = row.action == Change.Action.CREATED
+        changed = diff({k: v for k, v in (row.fields | secrets).items() if v[1] or not was_created})
+        return render_page(request, "admin/relay/change.html", "Change", row, diff=changed)
+
+
+exportable(Change, "created_at", "tenant__slug", "actor", "action", "kind", "name", "fields")

@@ -3,6 +3,7 @@
 from typing import Any, ClassVar
 
 from django.contrib.admin import ShowFacets
+from django.contrib.admin.options import IncorrectLookupParameters
 from django.contrib.admin.utils import unquote
 from django.core.exceptions import ImproperlyConfigured, PermissionDenied
 from django.db import models
@@ -26,6 +27,7 @@ class TenantAdmin(ModelAdmin):
     menu: ClassVar[Menu | None] = None
     intro: ClassVar[str] = ""  # a sentence above the list
     tenant_path: ClassVar[str] = "tenant"
+    fixed_fields: ClassVar[tuple[str, ...]] = ()  # set once, such as a name that others refer to
 
     form = TenantForm
     actions = None
@@ -76,29 +78,35 @@ class TenantAdmin(ModelAdmin):
         return row
 
     def get_list_display(self, request: HttpRequest) -> Any:
-        return (*super().get_list_display(request), *self._tenant_column(request))
+        return (*super().get_list_display(request), *self.tenant_column(request))
 
     def get_list_filter(self, request: HttpRequest) -> Any:
         return [scoped_filter(self.model, entry) for entry in self.list_filter]
 
     def get_list_select_related(self, request: HttpRequest) -> Any:
-        return (*(self.list_select_related or ()), *self._tenant_column(request))
+        return (*(self.list_select_related or ()), *self.tenant_column(request))
 
-    def _tenant_column(self, request: HttpRequest) -> list[str]:
+    def tenant_column(self, request: HttpRequest) -> list[str]:
         return [] if access_of(request).chosen else [self.tenant_path]
 
     def lookup_allowed(self, lookup: str, value: str, request: Any = None) -> bool:
         """Only the list's own filters: any other could probe a field that no page shows."""
         entries = [each[0] if isinstance(each, tuple) else each for each in self.list_filter]
         ends = ("", "__exact", "__id__exact", "__isnull", "__gte", "__lt")
-        return lookup in {getattr(e, "parameter_name", e) + end for e in entries for end in ends}
+        if lookup not in {getattr(e, "parameter_name", e) + end for e in entries for end in ends}:
+            raise IncorrectLookupParameters  # False would log a traceback for a mistyped address
+        return True
 
     # Forms
 
     def get_form(self, request: HttpRequest, obj: Any = None, **options: Any) -> Any:
         form = super().get_form(request, obj, **options | {"change": False})
-        form.tenant = tenant_of(request)
+        if issubclass(form, TenantForm):
+            form.tenant = tenant_of(request)
         return form
+
+    def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> Any:
+        return (*self.readonly_fields, *(self.fixed_fields if obj else ()))
 
     def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **options: Any) -> Any:
         if isinstance(db_field, SecretField) or db_field.name == "tenant":
@@ -122,9 +130,12 @@ class TenantAdmin(ModelAdmin):
     # Changes
 
     def _changeform_view(self, request: HttpRequest, *args: Any) -> HttpResponse:
-        if request.method == "POST" and (tenant := access_of(request).tenant):
-            tenant.lock()
+        _take_turn(request)
         return super()._changeform_view(request, *args)
+
+    def _delete_view(self, request: HttpRequest, *args: Any) -> HttpResponse:
+        _take_turn(request)
+        return super()._delete_view(request, *args)
 
     def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
         changes.save(obj, actor=access_of(request).actor)
@@ -143,7 +154,7 @@ class TenantAdmin(ModelAdmin):
     log_change = log_deletions = log_addition
 
     def history_view(self, request: HttpRequest, object_id: str, *args: Any) -> HttpResponse:
-        row = self._row(request, object_id)
+        row = self.row_for(request, object_id)
         query = urlencode({"kind": row._meta.verbose_name, "name": row})
         return redirect(f"{url_of(Change)}?{query}")
 
@@ -158,12 +169,12 @@ class TenantAdmin(ModelAdmin):
         ] + super().get_urls()
 
     def _serve(self, request: HttpRequest, object_id: str, page: Page) -> Any:
-        row = self._row(request, object_id)
+        row = self.row_for(request, object_id)
         if page.writes and not access_of(request).may_write:
             raise PermissionDenied
         return page.view(request, row) if page.when(row) else redirect(url_of(row))
 
-    def _row(self, request: HttpRequest, object_id: str) -> Any:
+    def row_for(self, request: HttpRequest, object_id: str) -> Any:
         if not self.has_view_permission(request):
             raise PermissionDenied
         return self.get_object(request, unquote(object_id))
@@ -195,3 +206,9 @@ class ReadOnlyAdmin(TenantAdmin):
 def _offered(request: HttpRequest, pages: list[Page]) -> list[Page]:
     may_write = access_of(request).may_write
     return [page for page in pages if page.title and (may_write or not page.writes)]
+
+
+def _take_turn(request: HttpRequest) -> None:
+    """Checks such as "the name is free" must still hold when the change is saved."""
+    if request.method == "POST" and (tenant := access_of(request).tenant):
+        tenant.lock()

@@ -53,6 +53,9 @@ class TenantForm(Themed, forms.ModelForm):
             self.instance.tenant = self.tenant
 
     def _post_clean(self) -> None:
+        for name, value in self.cleaned_data.items():
+            if isinstance(value, str):  # browsers send CRLF, which would show as a change
+                self.cleaned_data[name] = value.replace("\r\n", "\n")
         super()._post_clean()  # type: ignore[misc]
         for constraint in self.instance._meta.constraints:
             if isinstance(constraint, UniqueConstraint) and "tenant" in constraint.fields:

@@ -1,7 +1,10 @@
 """Drawing a page in the admin's frame, and the small pages that many others end in."""
 
+import json
+from decimal import Decimal
 from typing import Any
 
+from django.conf import settings
 from django.contrib import admin
 from django.contrib.admin.utils import quote
 from django.db.models import Model
@@ -9,6 +12,8 @@ from django.http import HttpRequest, HttpResponse
 from django.template.response import TemplateResponse
 from django.urls import reverse
 from django.utils.html import format_html
+
+MAX_SHOWN = 20_000
 
 
 def url_of(row: Model | type[Model], page: str = "") -> str:
@@ -49,3 +54,19 @@ def show_once(request: HttpRequest, row: Model, title: str, secret: str, text: s
     """Answer the POST that made a secret. It is in no cookie, session or address."""
     context = {"secret": secret, "text": text, "next": url_of(row)}
     return render_page(request, "admin/relay/secret.html", title, row, **context)
+
+
+def origin_of(request: HttpRequest) -> str:
+    """What goes before the path, in a link that will be opened elsewhere."""
+    return settings.RELAY_PUBLIC_URL or f"{request.scheme}://{request.get_host()}"
+
+
+def pretty(value: Any) -> str:
+    """JSON for a person to read, cut short if it would swamp the page."""
+    text = value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
+    rest = len(text) - MAX_SHOWN
+    return f"{text[:MAX_SHOWN]}\n… and {rest:,} more characters" if rest > 0 else text
+
+
+def dollars(amount: float | Decimal) -> str:
+    return f"${amount:,.4f}" if 0 < amount < 1 else f"${amount:,.2f}"

@@ -5,6 +5,7 @@ from typing import Any
 from django import forms
 from django.core.exceptions import ValidationError
 
+from sessions_app.models import App
 from sessions_app.pages.forms import LinesField, NamesField, TenantForm, offer
 from sessions_app.roles import DECIDES
 from skills_app.network.validators import same_origin, validate_headers
@@ -72,7 +73,7 @@ class RestrictedForm(TenantForm):
             *self.tenant.apps.values_list("name", flat=True),
             *(self.instance.allowed_apps or ()),
         }
-        offer(self, "allowed_apps", sorted(names))
+        offer(self, "allowed_apps", sorted(names - {App.PLAYGROUND}))
 
     def clean_allowed_apps(self) -> list[str] | None:
         names = self.cleaned_data["allowed_apps"]

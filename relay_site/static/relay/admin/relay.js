@@ -33,3 +33,19 @@ document.addEventListener("DOMContentLoaded", () => {
   const next = document.querySelector("[data-shown-once]")?.dataset.shownOnce;
   if (next) history.replaceState(null, "", next);
 });
+
+// Tables in forms, to which a person adds rows.
+document.addEventListener("click", ({ target }) => {
+  const body = target.closest(".r-rows")?.querySelector("tbody");
+  const addRow = () => {
+    const row = body.appendChild(body.lastElementChild.cloneNode(true));
+    for (const cell of row.querySelectorAll("textarea")) cell.value = "";
+    for (const cell of row.querySelectorAll("select")) cell.selectedIndex = 0;
+    return row;
+  };
+  if (target.matches("[data-add-row]")) addRow().querySelector("textarea").focus();
+  if (target.matches("[data-remove-row]")) {
+    if (body.children.length === 1) addRow();
+    target.closest("tr").remove();
+  }
+});

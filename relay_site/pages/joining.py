@@ -1,0 +1,50 @@
+"""Where an invitation's link leads: joining as oneself, or with a new account."""
+
+from typing import Any
+
+from django.contrib.auth import forms, login
+from django.contrib.auth.models import User
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.views.decorators.cache import never_cache
+
+from relay_site.pages.accounts import notice, spent
+from sessions_app.invitations import accept, open_invitation
+from sessions_app.models import Invitation
+from sessions_app.pages.access import TENANT_FIELD
+from sessions_app.pages.forms import Themed
+from sessions_app.pages.rendering import render_page
+
+
+class NewAccountForm(Themed, forms.UserCreationForm):
+    class Meta:
+        model = User
+        fields = ("username", "email")
+        help_texts = {"email": "For news of calls that wait for you, and to reset your password."}
+
+
+@never_cache
+def join(request: HttpRequest, token: str) -> HttpResponse:
+    if not (invitation := open_invitation(token)):
+        return spent(request)
+    user: Any = request.user
+    if invitation.tenant.members.filter(user=user.pk).exists():
+        text = "The link is still unused: pass it on to the person whom it is for."
+        return notice(request, f"You are already in {invitation.tenant}", text)
+    form = None if user.pk else NewAccountForm(request.POST or None)
+    if request.method == "POST" and (form is None or form.is_valid()):
+        return _enter(request, invitation, form.save(commit=False) if form else user)
+    text = f"You are invited as {'a' if invitation.role == 'reviewer' else 'an'} {invitation.role}."
+    view = {"text": text, "button": f"Join as {user}" if user.pk else "Create my account"}
+    title = f"Join {invitation.tenant}"
+    return render_page(
+        request, "admin/relay/account.html", title, form=form, view=view, offers_sign_in=not user.pk
+    )
+
+
+def _enter(request: HttpRequest, invitation: Invitation, user: User) -> HttpResponse:
+    if not accept(invitation, user):
+        return spent(request)
+    login(request, user)
+    request.session[TENANT_FIELD] = str(invitation.tenant_id)
+    return redirect("admin:index")

@@ -1,0 +1,60 @@
+"""Tool calls as one person may see them. A tool that names its reviewers shows only to them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from django.db.models import QuerySet
+from django.http import HttpRequest
+
+from runs_app.models import Approval, ToolCall
+from sessions_app.pages.access import access_of
+from sessions_app.pages.rendering import pretty, url_of
+
+
+def approvals_for(request: HttpRequest, approvals: Any) -> QuerySet[Approval]:
+    access = access_of(request)
+    return approvals if access.is_operator else approvals.open_to(access.user.pk)
+
+
+@dataclass(frozen=True)
+class ShownCall:
+    call: ToolCall
+    is_hidden: bool
+
+    @property
+    def approval(self) -> Approval | None:
+        return getattr(self.call, "approval", None)
+
+    @property
+    def approval_url(self) -> str:
+        return url_of(self.approval) if self.approval and not self.is_hidden else ""
+
+    @property
+    def input(self) -> str:
+        """As the model asked."""
+        return "" if self.is_hidden else pretty((self.approval or self.call).input)
+
+    @property
+    def edited_input(self) -> str:
+        is_edited = self.approval and self.approval.approved_input not in (
+            None,
+            self.approval.input,
+        )
+        return (
+            pretty(self.approval.approved_input)
+            if self.approval and is_edited and not self.is_hidden
+            else ""
+        )
+
+    @property
+    def output(self) -> str:
+        return pretty(self.call.output) if self.call.is_finished and not self.is_hidden else ""
+
+
+def shown_calls(request: HttpRequest, run_ids: list[str]) -> list[ShownCall]:
+    approvals = approvals_for(request, Approval.objects.filter(run__in=run_ids))
+    open_ids = set(approvals.values_list("pk", flat=True))
+    return [
+        ShownCall(call, hasattr(call, "approval") and call.pk not in open_ids)
+        for call in ToolCall.objects.filter(run__in=run_ids).select_related("approval")
+    ]

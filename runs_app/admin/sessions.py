@@ -1,0 +1,112 @@
+"""Sessions, read as transcripts."""
+
+from typing import Any, NamedTuple
+
+from django.contrib import admin, messages
+from django.db import transaction
+from django.db.models import Q
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+
+from runs_app import service
+from runs_app.admin.calls import ShownCall, approvals_for, shown_calls
+from runs_app.models import Approval, Run
+from sessions_app.models import App, Change, Message, Session
+from sessions_app.pages.access import access_of
+from sessions_app.pages.logs import LogAdmin, PeriodFilter, value_filter
+from sessions_app.pages.registry import Menu, row_page
+from sessions_app.pages.rendering import form_page, pretty, render_page, url_of
+from sessions_app.pages.scoping import visible
+
+MESSAGES_PER_PAGE = 100
+# What Relay tells the model, which may quote a call.
+_ASIDES = (Message.Kind.NOTE, Message.Kind.SUMMARY)
+
+
+class Turn(NamedTuple):
+    message: Message
+    text: str
+    calls: list[ShownCall]
+    run_url: str
+
+
+@admin.register(Session)
+class SessionAdmin(LogAdmin):
+    menu = Menu("Activity", "forum", 20)
+    intro = "A session is one conversation of one app."
+    id_prefix = "ses"
+    list_display = ("time", "session", "app", "user_id")
+    list_display_links = ("time", "session")
+    list_select_related = ("app",)
+    list_filter = (PeriodFilter, "app", value_filter("user_id", "user"))
+    search_fields = ("name", "user_id")
+    search_help_text = "A session's id or its user"
+
+    def session(self, session: Session) -> str:
+        return str(session)
+
+    def exactly(self, request: HttpRequest, term: str) -> Q:
+        apps = list(visible(request, App.objects.values_list("pk", flat=True)))
+        return Q(
+            pk__in=list(
+                Session.objects.filter(app__in=apps, name=term).values_list("pk", flat=True)
+            )
+        )
+
+    def show(self, request: HttpRequest, row: Any) -> HttpResponse:
+        said = row.messages.exclude(kind=Message.Kind.RESULTS).order_by("-position")
+        if (before := request.GET.get("before", "")).isdecimal():
+            said = said.filter(position__lt=int(before[:9]))
+        if _has_hidden_calls(request, row):
+            said = said.exclude(kind__in=_ASIDES)
+        page = list(said[:MESSAGES_PER_PAGE])[::-1]
+        return render_page(
+            request,
+            "admin/relay/session.html",
+            "Session",
+            row,
+            turns=_turns(request, page),
+            earlier=page and page[0].position,
+            is_latest=not before,
+            runs_url=f"{url_of(Run)}?session_id={row.pk}",
+        )
+
+
+def _has_hidden_calls(request: HttpRequest, session: Session) -> bool:
+    approvals = Approval.objects.filter(run__session=session)
+    return approvals_for(request, approvals).count() < approvals.count()
+
+
+def _turns(request: HttpRequest, page: list[Message]) -> list[Turn]:
+    waiting: dict[tuple[str, str], list[ShownCall]] = {}
+    for shown in shown_calls(request, list({each.run_id for each in page})):
+        waiting.setdefault((shown.call.run_id, shown.call.block_id), []).append(shown)
+
+    def calls_of(message: Message) -> list[ShownCall]:
+        """From the end, because a model may use an id twice and the page may begin mid-run."""
+        uses = [(message.run_id, b["id"]) for b in message.content if b["type"] == "tool_use"]
+        return [waiting[use].pop() for use in reversed(uses) if waiting.get(use)][::-1]
+
+    return [
+        Turn(each, pretty(each.text), calls_of(each), url_of(Run(pk=each.run_id)))
+        for each in reversed(page)
+    ][::-1]
+
+
+@row_page(Session, "erase", "Erase", writes=True, when=lambda session: session.name is not None)
+def erase(request: HttpRequest, session: Session) -> HttpResponse:
+    if request.method != "POST":
+        text = "Its messages and its calls' contents go for good. Decisions and usage stay."
+        return form_page(
+            request, "Erase this session?", session, button="Erase", text=text, danger=True
+        )
+    with transaction.atomic():
+        service.erase_session(session)
+        session.tenant.changes.create(
+            actor=access_of(request).actor,
+            action=Change.Action.DELETED,
+            kind="session",
+            name=session.pk,
+        )
+    messages.success(request, "The session is erased.")
+    return redirect(url_of(session))

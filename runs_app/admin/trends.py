@@ -1,0 +1,55 @@
+"""Figures by day for the home page. Each reads a bounded sample, or only an index."""
+
+import functools
+import operator
+from collections import defaultdict
+from datetime import date, datetime, timedelta
+from itertools import accumulate
+from typing import Any
+
+from django.db.models import Count, Exists, OuterRef, Q, QuerySet, Sum, Value
+
+from runs_app.models import Approval, Run, Usage
+from runs_app.models.usage import PER_USD
+from sessions_app.ids import first_id_at
+
+LATENCY_SAMPLE = 100
+DAY = timedelta(days=1)
+
+
+def counts(runs: QuerySet[Run], days: list[datetime]) -> list[int]:
+    first, *others = [
+        _of_day(runs, day).values_list(Value(at)).annotate(count=Count("*"))
+        for at, day in enumerate(days)
+    ]
+    return [count for _, count in sorted(first.union(*others, all=True))]
+
+
+def latencies(runs: QuerySet[Run], days: list[datetime]) -> list[list[float]]:
+    """The seconds that each day's last runs took, but for those that waited for a person."""
+    samples = [
+        Q(pk__in=_of_day(runs.filter(status="done"), day).order_by("-pk")[:LATENCY_SAMPLE])
+        for day in days
+    ]
+    waited = Exists(Approval.objects.filter(run=OuterRef("pk")))
+    found = Run.objects.filter(functools.reduce(operator.or_, samples), ~waited)
+    by_day: dict[date, list[float]] = defaultdict(list)
+    for start, end in found.exclude(finished_at=None).values_list("created_at", "finished_at"):
+        by_day[start.date()].append((end - start).total_seconds())  # type: ignore[operator]
+    return [by_day[day.date()] for day in days]
+
+
+def percentile(values: list[float], share: float) -> float | None:
+    return round(sorted(values)[round((len(values) - 1) * share)], 3) if values else None
+
+
+def spent_so_far(usage: QuerySet[Usage], days: list[datetime]) -> list[float]:
+    """Dollars from the first day until each."""
+    daily: Any = dict(
+        usage.filter(day__gte=days[0].date()).values_list("day").annotate(Sum("cost"))
+    )
+    return [total / PER_USD for total in accumulate(daily.get(day.date(), 0) for day in days)]
+
+
+def _of_day(runs: QuerySet[Run], day: datetime) -> QuerySet[Run]:
+    return runs.filter(pk__gte=first_id_at("run", day), pk__lt=first_id_at("run", day + DAY))

@@ -1,0 +1,27 @@
+"""The run that tests a tool: one call with a given input, through the same gate as a model's."""
+
+from runs_app.engine.execution import Cancelled, Execution
+from runs_app.engine.tool_calls import ToolCalls
+from runs_app.models import Run, StoredPlan, ToolCall
+from skills_app.plans import Plan
+
+
+async def drive(execution: Execution, plan: Plan | None, in_new_session: bool) -> None:
+    run = execution.run
+    calls = ToolCalls(execution, *await execution.read(_load, run))
+    try:
+        execution.stop_if_cancelled()
+        if not calls.all:
+            calls.request(
+                {"id": run.id, "name": run.payload["tool"], "input": run.payload["input"]}
+            )
+            await execution.commit()
+        await calls.advance()
+    except Cancelled:
+        return execution.finish("cancelled", calls.open)
+    return execution.pause() if calls.open else execution.finish("stop")
+
+
+def _load(run: Run) -> tuple[Plan, list[ToolCall]]:
+    plan = StoredPlan.objects.get(pk=run.plan_id or "").load()
+    return plan, list(run.calls.select_related("approval"))

@@ -1,0 +1,57 @@
+"""A form field that is a small table, to which a person adds rows."""
+
+from typing import Any, NamedTuple
+
+from django import forms
+from django.template.loader import render_to_string
+
+
+class Column(NamedTuple):
+    name: str
+    label: str
+    choices: tuple[str, ...] = ()  # with none, the cell is free text
+    width: str = "auto"
+
+
+class RowsWidget(forms.Widget):
+    def __init__(self, columns: tuple[Column, ...]) -> None:
+        super().__init__()
+        self.columns = columns
+
+    def value_from_datadict(self, data: Any, files: Any, name: str) -> list[dict[str, str]]:
+        cells = [data.getlist(f"{name}-{column.name}") for column in self.columns]
+        rows = [
+            {
+                each.name: text.replace("\r\n", "\n").strip()
+                for each, text in zip(self.columns, row, strict=True)
+            }
+            for row in zip(*cells, strict=False)
+        ]
+        return [
+            row for row in rows if any(row[each.name] for each in self.columns if not each.choices)
+        ]
+
+    def value_omitted_from_data(self, data: Any, files: Any, name: str) -> bool:
+        return False  # no cells at all means that every row was removed
+
+    def render(self, name: str, value: Any, attrs: Any = None, renderer: Any = None) -> Any:
+        rows = [
+            [(each, row.get(each.name, "")) for each in self.columns]
+            for row in (*(value or ()), {})
+        ]
+        context = {"name": name, "columns": self.columns, "rows": rows, "attrs": attrs}
+        return render_to_string("admin/relay/rows.html", context)
+
+
+class RowsField(forms.Field):
+    """Its value is a list of texts by column. Rows that are left blank are dropped."""
+
+    def __init__(self, *columns: Column, **options: Any) -> None:
+        super().__init__(widget=RowsWidget(columns), required=False, **options)
+
+    def validate(self, rows: list[dict[str, str]]) -> None:
+        for row in rows:
+            for column in self.widget.columns:
+                forms.CharField(required=False).clean(text := row[column.name])
+                if column.choices and text not in column.choices:
+                    raise forms.ValidationError(f"{column.label}: choose one from the list.")

@@ -1,0 +1,39 @@
+"""Limiting guesses at passwords. Counts are rows, so every process shares them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from django.core.exceptions import ValidationError
+from django.db.models import F
+from django.utils import timezone
+
+from sessions_app.models import Attempts
+from sessions_app.models.keys import digest_of
+
+MINUTES = 15
+# One address reaches its limit on an account long before it could lock the owner out.
+PER_ADDRESS, PER_ACCOUNT_AND_ADDRESS, PER_ACCOUNT = 100, 5, 50
+
+
+def count(what: str, limit: int) -> str:
+    """Count an attempt, or refuse it. Counting comes first, so parallel attempts gain nothing."""
+    now, digest = timezone.now(), digest_of(what)
+    Attempts.objects.filter(expires_at__lte=now).delete()
+    fresh = Attempts(digest=digest, expires_at=now + timedelta(minutes=MINUTES))
+    Attempts.objects.bulk_create([fresh], ignore_conflicts=True)
+    if not Attempts.objects.filter(pk=digest, count__lt=limit).update(count=F("count") + 1):
+        raise ValidationError(f"Too many attempts. Try again in {MINUTES} minutes.", "throttled")
+    return digest
+
+
+@contextmanager
+def guess(username: str, address: str) -> Iterator[None]:
+    """Around a check of a password, which raises if it is wrong. Only wrong ones stay counted."""
+    counted = [
+        count(f"address {address}", PER_ADDRESS),
+        count(f"pair {address} {username}", PER_ACCOUNT_AND_ADDRESS),
+        count(f"account {username}", PER_ACCOUNT),
+    ]
+    yield
+    Attempts.objects.filter(pk__in=counted, count__gt=0).update(count=F("count") - 1)

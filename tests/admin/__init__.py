@@ -1,0 +1,1 @@
+"""The tenant admin and the operator's, through their pages."""

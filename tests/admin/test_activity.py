@@ -1,0 +1,181 @@
+"""Reading what happened: runs, transcripts, approvals, changes, usage and their exports."""
+
+import csv
+import io
+import json
+from datetime import timedelta
+
+import pytest
+from django.contrib.admin import site
+from django.utils import timezone
+
+from runs_app.models import Approval, Run
+from sessions_app.ids import first_id_at
+from sessions_app.models import Change, Session
+from sessions_app.pages import export, logs
+from sessions_app.pages.rendering import url_of
+from tests.support.pages import Visitor
+from tests.support.scripts import script
+
+MARKUP = "<img src=x onerror=alert(1)>"
+
+
+def table(page):
+    return list(csv.DictReader(io.StringIO(page.html.removeprefix("\ufeff"), newline="")))
+
+
+def add_runs(tenant, count, ago=timedelta(), **fields):
+    """Copies of a finished run, with the prompts `copy 0`, `copy 1` and so on."""
+    first = tenant.row.runs.first() or tenant.row.runs.get(pk=tenant.chat.say("Hello")["run_id"])
+    at = timezone.now() - ago
+    shared = {"tenant": tenant.row, "app": first.app, "session": first.session, "status": "done"}
+    Run.objects.bulk_create(
+        Run(
+            id=f"{first_id_at('run', at)}{tenant.row.pk:08x}{n:08x}",
+            prompt=f"copy {n}",
+            created_at=at,
+            **shared | fields,
+        )
+        for n in range(count)
+    )
+
+
+def test_an_edited_approval_runs_and_shows_in_the_timeline_and_transcript(tenant, admin, pause):
+    approval = pause(to=MARKUP)
+    assert "pay" in admin.get("/admin/").texts(".r-item a")
+    assert list(
+        admin.submit(url_of(approval), decision="approve", input='{"amount": "x"}').errors
+    ) == ["input"]
+    admin.submit(url_of(approval), decision="approve", input='{"amount": 50}')
+    tenant.chat.wait(approval.run_id, "done")
+    assert tenant.tool_bodies() == [{"amount": 50}]
+    assert f"already approved by user {admin.user}" in admin.post(
+        url_of(approval), decision="reject"
+    )
+    run, transcript = admin.get(url_of(approval.run)), admin.get(url_of(approval.run.session))
+    steps = ["Context", "Model call", "Approval of pay", "pay", "Model call", "Finished"]
+    assert run.texts(".r-step strong") == steps
+    assert transcript.texts(".r-said")[-1] == "Settled."
+    for page in (run, transcript, admin.get(url_of(approval))):
+        assert MARKUP in page and "<img src=x" not in page.html and '"amount": 50 ' in page
+        assert (
+            "script-src 'self' 'unsafe-eval';" in page.response.headers["Content-Security-Policy"]
+        )
+
+
+def test_a_rejection_tells_the_model_why(tenant, admin, pause):
+    approval = pause()
+    admin.submit(url_of(approval), decision="reject", input="", comment="Too much.")
+    tenant.chat.wait(approval.run_id, "done")
+    assert tenant.tool_calls() == [] and "Too much." in tenant.last_request()
+
+
+def test_a_call_with_named_reviewers_shows_to_nobody_else(tenant, admin, pause):
+    named = Visitor.member(tenant)
+    admin.submit(url_of(tenant.row.tools.get()), reviewers=named.user.pk)
+    approval = pause(to="Zanzibar")
+    tenant.row.runs.update(prompt="")  # the script in it names the input too
+    approval.run.session.messages.filter(kind="prompt").update(content=[])
+    tenant.chat.say("Meanwhile")
+    assert admin.post(url_of(approval), decision="reject").status == 404
+    named.submit(url_of(approval), decision="approve", input='{"amount": 1, "to": "Zanzibar"}')
+    tenant.chat.wait(approval.run_id, "done")
+    for address in (
+        url_of(approval.run),
+        url_of(approval.run.session),
+        url_of(Approval),
+        "/admin/export-approvals/",
+    ):
+        assert ["Zanzibar" in each.get(address).html for each in (named, admin)] == [True, False], (
+            address
+        )
+
+
+def test_a_run_is_cancelled_and_its_session_erased(tenant, admin, pause):
+    run = pause(to="Zanzibar").run
+    admin.submit(url_of(run, "cancel"))
+    tenant.chat.wait(run.pk, "cancelled")
+    assert "This session was erased" in admin.submit(url_of(run.session, "erase"))
+    page = admin.get(url_of(run))
+    assert "Model call" in page and "Zanzibar" not in page.html
+    assert tenant.row.changes.latest("pk").kind == "session"
+
+
+def test_runs_are_paged_filtered_and_searched(tenant, admin):
+    add_runs(tenant, 60, timedelta(days=3))
+    add_runs(tenant, 2, timedelta(days=40), status="failed", skill="old")
+
+    def found(**query):
+        return admin.get(url_of(Run), **query).texts("td.field-asked")
+
+    first = admin.get(url_of(Run))
+    second = admin.get(url_of(Run) + first.soup.select_one("[rel=next]")["href"])
+    assert [len(page.texts("td.field-asked")) for page in (first, second)] == [50, 13]
+    assert found(q="COPY 59") == ["copy 59"]
+    assert found(q=tenant.row.runs.latest("pk").pk) == ["Hello"]
+    assert found(status__exact="failed") == found(skill="old") == ["copy 1", "copy 0"]
+    assert found(period="last-30-days", q="copy 0") == ["copy 0"]
+    assert admin.get(url_of(Session), q="main").texts(".field-session") == ["main"]
+    for query in ({"before": "\0"}, {"q": "\0"}, {"period": "x"}, {"skill": "\0"}, {"o": "9"}):
+        assert admin.get(url_of(Run), **query).status == 200, query
+
+
+def test_a_search_goes_further_back_on_request(tenant, admin, rf, monkeypatch):
+    add_runs(tenant, 25, timedelta(days=1))
+    monkeypatch.setattr(logs, "SEARCH_WINDOW", 10)
+    address, pages = "?q=copy+1", []
+    while address:
+        request = rf.get(url_of(Run) + address)
+        request.user, request.session = admin.user, {}
+        listing = site.get_model_admin(Run).get_changelist_instance(request)
+        pages.append([run.opening for run in listing.result_list])
+        address = listing.older
+    assert len(pages) == 3
+    assert sum(pages, []) == [f"copy {n}" for n in (*range(19, 9, -1), 1)]  # noqa: RUF017
+
+
+def test_exports_hold_all_that_was_found_and_no_formula(tenant, admin):
+    tenant.chat.say("=HYPERLINK(1)\r\nmore", user_id="@kim")
+    add_runs(tenant, export.BATCH + 1, timedelta(days=1), status="failed")
+    runs = table(admin.get("/admin/export-runs/"))
+    assert len({run["id"] for run in runs}) == export.BATCH + 2
+    assert (runs[0]["prompt"], runs[0]["user_id"]) == ("'=HYPERLINK(1)\r\nmore", "'@kim")
+    assert table(admin.get("/admin/export-runs/", status__exact="done")) == runs[:1]
+    [usage] = table(admin.get("/admin/usage/", csv=""))
+    assert float(usage["cost_usd"]) == float(runs[0]["cost_usd"]) > 0
+    assert "helper" in admin.get("/admin/usage/")
+
+
+@pytest.mark.parametrize("text", ["=1", "+1", "-1", "@a", "\t1", "\r1", "  =1", "\uff1d1"])
+def test_text_that_a_spreadsheet_would_compute_is_quoted(text):
+    assert export.cell(text) == f"'{text}"
+
+
+def test_changes_through_the_api_show_in_the_audit(tenant, admin):
+    tenant.tool("pay", "POST")
+    tenant.tool("pay", "POST", approval_rule="input.amount > 1", headers={"X-Key": "s3cret"})
+    history = admin.get(url_of(tenant.row.tools.get(), "history"))
+    assert history.texts("td.field-actor") == ["key default/admin"] * 2
+    change = admin.get(url_of(tenant.row.changes.latest("pk")))
+    assert change.texts(".r-diff .good") == ["+ input.amount > 1", "+ (secret)"]
+    assert len(table(admin.get("/admin/export-changes/", kind="tool"))) == 2
+    assert (
+        admin.post(
+            url_of(Change.objects.filter(tenant=tenant.row).first(), "delete"), post="yes"
+        ).status
+        == 403
+    )
+
+
+def test_the_home_page_charts_the_tenants_own_days(tenant, outsider, admin):
+    assert "First steps" in admin.get("/admin/")
+    outsider.chat.say("Hello")
+    tenant.chat.say(script({"words": 5}))
+    tenant.save("agents", agent_id="scout", kind="connected")
+    add_runs(tenant, 3, timedelta(days=2), status="failed")
+    page = admin.get("/admin/")
+    charts = json.loads(page.soup.select_one("#charts").string)
+    assert (charts["runs"][-3:], charts["failed"][-3:]) == ([3, 0, 1], [3, 0, 0])
+    assert charts["median"][-2] is None and charts["median"][-1] > 0
+    assert charts["spend"][-1] == tenant.row.usage.get().usage["cost_usd"]
+    assert "scout offline" in page and "First steps" not in page
