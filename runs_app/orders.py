@@ -11,9 +11,9 @@ from runs_app.models import StoredPlan
 from runs_app.providers.base import Model
 from runs_app.providers.choice import choose_model
 from sessions_app.callers import Caller
-from sessions_app.errors import RelayError
+from sessions_app.errors import RelayError, not_found
 from skills_app.catalog import Catalog, catalog_of
-from skills_app.plans import Plan
+from skills_app.plans import Plan, plan_of
 
 
 @dataclass(frozen=True)
@@ -61,6 +61,15 @@ def prepare(caller: Caller, ask: Ask) -> Order:
     return Order(
         caller, ask, catalog, "turn", plan, model, hold_for(catalog, caller.key_id, model, size)
     )
+
+
+def prepare_tool_test(caller: Caller, ask: Ask) -> Order:
+    """One call, with no model. The payload has the `tool` and its `input`."""
+    catalog = catalog_of(caller.tenant.pk, caller.tenant.revision)
+    if not (tool := catalog.tools.get(ask.payload["tool"])):
+        raise not_found("tool", ask.payload["tool"])
+    _store(plan := plan_of(caller.tenant.pk, [], [tool.spec]))
+    return Order(caller, ask, catalog, "tool_test", plan)
 
 
 def _store(plan: Plan) -> None:

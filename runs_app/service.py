@@ -12,7 +12,7 @@ from runs_app.engine.links import Answer, agent_failure
 from runs_app.engine.worker import worker
 from runs_app.follow import Follower
 from runs_app.models import Approval, Run
-from runs_app.orders import Ask, Order, prepare
+from runs_app.orders import Ask, Order, prepare, prepare_tool_test
 from runs_app.store.admission import Admitted, Application
 from runs_app.store.decisions import Decision, decide
 from runs_app.store.endings import cancel
@@ -42,6 +42,7 @@ __all__ = [
     "open_session",
     "prepare",
     "prepare_event",
+    "prepare_tool_test",
     "runs_of",
     "start",
     "switchboard",

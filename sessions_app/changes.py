@@ -9,7 +9,7 @@ from sessions_app.fields import SecretField
 from sessions_app.models import Change, Configuration, Tenant
 
 _UNAUDITED = {"id", "tenant", "created_at", "updated_at", "revision"}
-_HIDDEN = "(secret)"
+HIDDEN = "(secret)"
 
 
 @transaction.atomic
@@ -43,5 +43,5 @@ def _differences(before: models.Model | None, after: models.Model) -> dict[str, 
         old, new = getattr(before, field.attname, None), getattr(after, field.attname)
         if old != new and field.name not in _UNAUDITED:
             hidden = isinstance(field, SecretField) or field.name.endswith("digest")
-            differences[field.name] = [_HIDDEN] * 2 if hidden else msgspec.to_builtins([old, new])
+            differences[field.name] = [HIDDEN] * 2 if hidden else msgspec.to_builtins([old, new])
     return differences

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from django.conf import settings
 
 from runs_app import follow, topics
-from runs_app.engine import connected, turn
+from runs_app.engine import connected, tool_test, turn
 from runs_app.engine.execution import Cancelled, Execution
 from runs_app.engine.links import links
 from runs_app.models import Run
@@ -28,6 +28,7 @@ from skills_app.plans import Plan
 DRIVERS: dict[str, Callable[[Execution, Plan | None, bool], Awaitable[None]]] = {
     "turn": turn.drive,
     "connected": connected.drive,
+    "tool_test": tool_test.drive,
 }
 
 logger = logging.getLogger(__name__)

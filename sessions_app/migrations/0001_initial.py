@@ -3,6 +3,7 @@ import django.db.models.deletion
 import django.utils.timezone
 import sessions_app.fields
 import sessions_app.models.keys
+import sessions_app.models.people
 from django.conf import settings
 from django.db import migrations, models
 
@@ -23,6 +24,14 @@ class Migration(migrations.Migration):
                 ('created_at', models.DateTimeField(auto_now_add=True)),
                 ('updated_at', models.DateTimeField(auto_now=True)),
                 ('name', models.SlugField(db_index=False, max_length=64)),
+            ],
+        ),
+        migrations.CreateModel(
+            name='Attempts',
+            fields=[
+                ('digest', models.CharField(help_text='Of who tried what.', max_length=64, primary_key=True, serialize=False)),
+                ('count', models.PositiveIntegerField(default=0)),
+                ('expires_at', models.DateTimeField(db_index=True)),
             ],
         ),
         migrations.CreateModel(
@@ -99,6 +108,23 @@ class Migration(migrations.Migration):
                 ('user', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='memberships', to=settings.AUTH_USER_MODEL)),
                 ('tenant', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='%(class)ss', to='sessions_app.tenant')),
             ],
+        ),
+        migrations.CreateModel(
+            name='Invitation',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('created_at', models.DateTimeField(auto_now_add=True)),
+                ('updated_at', models.DateTimeField(auto_now=True)),
+                ('name', models.CharField(help_text='A name or an address, as a reminder.', max_length=200, verbose_name='for')),
+                ('role', models.CharField(choices=[('admin', 'Admin'), ('reviewer', 'Reviewer'), ('auditor', 'Auditor')], default='reviewer', max_length=10)),
+                ('digest', models.CharField(editable=False, max_length=64, unique=True)),
+                ('expires_at', models.DateTimeField(default=sessions_app.models.people._in_a_week, editable=False)),
+                ('invited_by', models.ForeignKey(editable=False, on_delete=django.db.models.deletion.CASCADE, related_name='+', to=settings.AUTH_USER_MODEL)),
+                ('tenant', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='%(class)ss', to='sessions_app.tenant')),
+            ],
+            options={
+                'abstract': False,
+            },
         ),
         migrations.CreateModel(
             name='Change',

@@ -3,15 +3,18 @@
 from sessions_app.models.changes import Change
 from sessions_app.models.installation import Installation
 from sessions_app.models.keys import ApiKey, App, Scope
+from sessions_app.models.people import Attempts, Invitation
 from sessions_app.models.sessions import Message, Profile, Session
 from sessions_app.models.tenants import Configuration, Member, Tenant
 
 __all__ = [
     "ApiKey",
     "App",
+    "Attempts",
     "Change",
     "Configuration",
     "Installation",
+    "Invitation",
     "Member",
     "Message",
     "Profile",

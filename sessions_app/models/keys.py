@@ -34,6 +34,9 @@ def validate_scopes(scopes: object) -> None:
 
 
 class App(Configuration):
+    # What the admin's own runs belong to. It is no slug, so no real app can take the name.
+    PLAYGROUND = "(playground)"
+
     name = models.SlugField(max_length=64, db_index=False)
 
     class Meta:
@@ -41,6 +44,10 @@ class App(Configuration):
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def is_playground(self) -> bool:
+        return self.name == self.PLAYGROUND
 
 
 class ApiKey(Configuration):

@@ -33,7 +33,7 @@ class Restricted(Configuration):
         abstract = True
 
     def allows(self, app: App) -> bool:
-        return self.allowed_apps is None or app.name in self.allowed_apps
+        return self.allowed_apps is None or app.name in self.allowed_apps or app.is_playground
 
 
 class Skill(Restricted):
