@@ -2,8 +2,9 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
+from sessions_app.jsontext import Json
 from skills_app.catalog import Catalog
 from skills_app.plans import Plan
 
@@ -17,6 +18,14 @@ class Question:
     payload: str = ""  # what an app sent with the prompt
 
 
+class Excerpt(NamedTuple):
+    """Text that is kept whole or not at all. If it is kept, the reply names its document."""
+
+    text: str
+    document: Json  # with an `id`
+    place: str = ""
+
+
 class Source(ABC):
     name: ClassVar[str]
     # When the budget is short, the highest priority is served first.
@@ -28,5 +37,5 @@ class Source(ABC):
         """Whether there could be anything to fetch. This must be instant."""
 
     @abstractmethod
-    async def fetch(self, question: Question) -> str:
-        """The text for the model, or an empty one."""
+    async def fetch(self, question: Question) -> str | list[Excerpt]:
+        """The text for the model, or excerpts with the best first. Empty if there is nothing."""

@@ -2,12 +2,14 @@
 
 import asyncio
 import functools
+import itertools
 import logging
 import re
 from typing import NamedTuple
 
+from sessions_app.jsontext import Json
 from sessions_app.plugins import kinds_in
-from skills_app.context.base import Question, Source
+from skills_app.context.base import Excerpt, Question, Source
 
 BUDGET_TOKENS = 8000
 CHARACTERS_PER_TOKEN = 4
@@ -20,25 +22,47 @@ class Context(NamedTuple):
     sources: list[str]
     text: str
     tokens: int
+    documents: list[Json]
 
 
 async def resolve(question: Question) -> Context:
     sources = [source for source in _sources() if source.applies(question)]
-    texts = await asyncio.gather(*(_fetch(source, question) for source in sources))
+    answers = await asyncio.gather(*(_fetch(source, question) for source in sources))
     room = budget = BUDGET_TOKENS * CHARACTERS_PER_TOKEN
-    kept = {}
-    for source, text in zip(sources, texts, strict=True):
-        if text and room > len(CUT):
-            kept[source.name] = text if len(text) <= room else text[: room - len(CUT)] + CUT
-            room -= len(kept[source.name])
+    kept, quoted = {}, []
+    for source, answer in zip(sources, answers, strict=True):
+        text, excerpts = _fitted(answer, room)
+        if text:
+            kept[source.name] = text
+            room -= len(text)
+            quoted += excerpts
     if question.payload:  # part of the request, so it is never cut
         kept["payload"] = question.payload
         room -= len(question.payload)
     text = "\n".join(_framed(name, text) for name, text in kept.items())
-    return Context(list(kept), text, -((room - budget) // CHARACTERS_PER_TOKEN))
+    return Context(list(kept), text, -((room - budget) // CHARACTERS_PER_TOKEN), _documents(quoted))
 
 
-async def _fetch(source: Source, question: Question) -> str:
+def _fitted(answer: str | list[Excerpt], room: int) -> tuple[str, list[Excerpt]]:
+    if isinstance(answer, list):
+        ends = itertools.accumulate(len(excerpt.text) + 2 for excerpt in answer)
+        excerpts = [excerpt for excerpt, end in zip(answer, ends, strict=True) if end <= room]
+        return "\n\n".join(excerpt.text for excerpt in excerpts), excerpts
+    if len(answer) <= room:
+        return answer, []
+    return (answer[: room - len(CUT)] + CUT if room > len(CUT) else ""), []
+
+
+def _documents(excerpts: list[Excerpt]) -> list[Json]:
+    documents: dict[object, Json] = {}
+    for _, document, place in excerpts:
+        places = documents.setdefault(document["id"], document | {"places": []})["places"]
+        if place and place not in places:
+            places.append(place)
+    return list(documents.values())
+
+
+async def _fetch(source: Source, question: Question) -> str | list[Excerpt]:
     try:
         async with asyncio.timeout(source.timeout_s):
             return await source.fetch(question)

@@ -1,0 +1,119 @@
+"""`/v1/documents` and `/v1/collections`."""
+
+from typing import Any, get_args
+
+from django.db.models import QuerySet
+from django.urls import URLPattern, path
+from rest_framework import serializers
+from rest_framework.mixins import ListModelMixin
+from rest_framework.parsers import MultiPartParser
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from relay_site.api.base import View
+from relay_site.api.configuration.base import Configure
+from relay_site.api.fields import NoUnknownFields, Text, Texts
+from relay_site.streams.handoff import Handoff, later
+from relay_site.streams.uploads import Upload
+from sessions_app.errors import invalid
+from sessions_app.jsontext import Json
+from skills_app.knowledge import service
+from skills_app.knowledge.models import Document, Status
+from skills_app.knowledge.search import Mode, search
+
+
+class DocumentShape(serializers.ModelSerializer):
+    status = serializers.ChoiceField(Status.values, source="latest.status")
+    progress = serializers.IntegerField(source="latest.progress")
+    passages = serializers.IntegerField(source="latest.total")
+    error = serializers.SerializerMethodField()
+    warning = serializers.SerializerMethodField()
+    searchable = serializers.BooleanField(source="is_searchable")
+
+    class Meta:
+        model = Document
+        fields = (
+            *("id", "collection", "name", "size", "sha256", "status", "progress", "passages"),
+            *("error", "warning", "searchable", "created_at", "updated_at"),
+        )
+
+    def get_error(self, document: Document) -> str | None:
+        return document.latest.error or None
+
+    def get_warning(self, document: Document) -> str | None:
+        return document.latest.warning or None
+
+
+class UploadShape(NoUnknownFields):
+    file = serializers.FileField(allow_empty_file=True)
+    collection = Text()
+
+
+class DocumentQuery(serializers.Serializer):
+    collection = Text(required=False)
+
+
+class SearchShape(NoUnknownFields):
+    query = Text(trim_whitespace=True)
+    collections = Texts(min_length=1, max_length=50)
+    limit = serializers.IntegerField(default=8, min_value=1, max_value=50)
+    mode = serializers.ChoiceField(get_args(Mode), default="hybrid")
+
+
+class CollectionShape(serializers.Serializer):
+    name = Text(source="collection")
+    documents = serializers.IntegerField()
+    passages = serializers.IntegerField()
+
+
+def _shown(document: Document) -> Json:
+    return DocumentShape(document).data
+
+
+class Documents(Configure):
+    noun = "document"
+    serializer_class = DocumentShape
+    parser_classes = (MultiPartParser,)
+
+    @classmethod
+    def routes(cls, prefix: str) -> list[URLPattern]:
+        retry = path(f"{prefix}/<id>/retry", cls.as_view({"post": "retry"}))
+        return [*super().routes(prefix), retry]
+
+    def get_queryset(self) -> QuerySet[Document]:
+        return service.documents_of(self.caller.tenant).filter(**self.query(DocumentQuery))
+
+    def create(self, request: Request) -> Any:
+        if not request.content_type.startswith(MultiPartParser.media_type):
+            raise invalid("body", "Send `file` and `collection` as multipart/form-data.")
+        if len(request.FILES.getlist("file")) > 1:
+            raise invalid("file", "Send one file in each request.")
+        form = request.POST.dict() | request.FILES.dict()
+        values, caller = UploadShape().run_validation(form), self.caller
+        return Handoff(Upload(caller.tenant, **values, actor=caller.actor, shown_as=_shown))
+
+    def retry(self, request: Request, id: str) -> Response:
+        service.retry(self.get_object())
+        return self.retrieve(request, id)
+
+
+class Collections(ListModelMixin, View):
+    serializer_class = CollectionShape
+    order = "collection"
+
+    def get_queryset(self) -> QuerySet:
+        return service.collections_of(self.caller.tenant)
+
+    def get(self, request: Request) -> Response:
+        return self.list(request)
+
+
+class Search(View):
+    def post(self, request: Request) -> Handoff:
+        tenant_id, asked = self.caller.tenant.pk, self.body(SearchShape)
+
+        async def answer() -> Json:
+            passages, warning = await search(tenant_id, **asked)
+            return {"data": passages, "warning": warning or None}
+
+        return later(answer)

@@ -1,0 +1,1 @@
+"""Knowledge: documents, the passages that they are cut into, and search over those."""

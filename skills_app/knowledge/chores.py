@@ -1,0 +1,88 @@
+"""Knowledge's background work, done in short turns so that tenants share it evenly.
+
+A tenant has one task waiting for each kind of work. After its turn, it goes to the back.
+"""
+
+import time
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Any
+
+from django.db import transaction
+from django.utils import timezone
+from django_tasks import task
+from django_tasks_db.models import DBTaskResult
+
+from sessions_app.database import AWAY
+
+TURN_SECONDS = 1
+LONG_TURN_SECONDS = 3
+
+
+class Later(Exception):
+    """The work cannot go on for some seconds."""
+
+    def __init__(self, seconds: float) -> None:
+        self.seconds = seconds
+
+
+# Each imports its work when it runs, to keep NumPy out of a server that has no documents.
+
+
+@task(queue_name="reading")
+def read(tenant_id: int) -> None:
+    from skills_app.knowledge.extraction import read_next
+
+    _take_turn(read, read_next, tenant_id)
+
+
+@task(queue_name="indexing")
+def index(tenant_id: int) -> None:
+    from skills_app.knowledge.indexing import index_next
+
+    _take_turn(index, index_next, tenant_id)
+
+
+@task(queue_name="reading")
+def renew(tenant_id: int) -> None:
+    from skills_app.knowledge.upkeep import renew_some
+
+    _take_turn(renew, renew_some, tenant_id)
+
+
+@task(queue_name="reading")
+def sweep(tenant_id: int) -> None:
+    from skills_app.knowledge.upkeep import sweep_some
+
+    _take_turn(sweep, sweep_some, tenant_id)
+
+
+@transaction.atomic
+def wake(chore: Any, tenant_id: int, after: float = 0) -> None:
+    waiting = DBTaskResult.objects.filter(
+        status="READY", task_path=chore.module_path, args_kwargs__args__0=tenant_id
+    )
+    # The lock keeps a waiting task from starting before the caller's changes can be seen.
+    if not waiting.select_for_update().exists():
+        when = timezone.now() + timedelta(seconds=after) if after else None
+        chore.using(run_after=when).enqueue(tenant_id)
+
+
+def _take_turn(chore: Any, step: Callable[[int], bool], tenant_id: int) -> None:
+    """A step returns whether it found anything to do."""
+    began = time.monotonic()
+    try:
+        while step(tenant_id):
+            if (took := time.monotonic() - began) > TURN_SECONDS:
+                return wake(chore, tenant_id, after=_rest(chore, took))
+    except Later as later:
+        wake(chore, tenant_id, after=later.seconds)
+    except AWAY:
+        wake(chore, tenant_id, after=LONG_TURN_SECONDS)
+    return None
+
+
+def _rest(chore: Any, took: float) -> float:
+    """Whoever has kept others waiting, with a hard file or a slow endpoint, waits as long."""
+    others = DBTaskResult.objects.ready().filter(queue_name=chore.queue_name)
+    return took if took > LONG_TURN_SECONDS and others.exists() else 0

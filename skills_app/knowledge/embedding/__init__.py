@@ -1,0 +1,1 @@
+"""Turning text into vectors, with a local model or at an OpenAI-compatible endpoint."""

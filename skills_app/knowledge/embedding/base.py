@@ -1,0 +1,55 @@
+"""What an embedder is."""
+
+import hashlib
+from abc import ABC, abstractmethod
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from sessions_app.jsontext import Json
+
+MAX_DIMENSIONS = 8192
+
+Vectors = NDArray[np.float32]
+
+
+class EmbeddingError(Exception):
+    """There are no vectors. The message is safe to show to the tenant."""
+
+    def __init__(self, message: str, *, may_pass: bool = False) -> None:
+        super().__init__(message)
+        self.may_pass = may_pass
+
+
+class Embedder(ABC):
+    # Vectors can be compared only within one space.
+    space: str
+    # Changes with anything that could cure a failure, such as the key.
+    setup: str
+
+    @abstractmethod
+    def passages(self, texts: list[str]) -> Vectors:
+        """A unit vector for each text. It blocks, so it is for chores."""
+
+    @abstractmethod
+    async def query(self, text: str) -> Vectors:
+        """The unit vector of a question."""
+
+    async def test(self) -> Json:
+        try:
+            vector = await self.query("Does this work?")
+        except EmbeddingError as error:
+            return {"ok": False, "message": str(error)}
+        return {"ok": True, "message": f"It works, with vectors of {len(vector):,} dimensions."}
+
+
+def digest(*parts: str) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
+
+
+def unit_rows(rows: ArrayLike) -> Vectors:
+    matrix = np.asarray(rows, np.float32)
+    lengths = np.linalg.norm(matrix, axis=1, keepdims=True)
+    if matrix.shape[1] > MAX_DIMENSIONS or not (np.isfinite(lengths).all() and lengths.all()):
+        raise ValueError("not usable as vectors")
+    return matrix / lengths

@@ -1,0 +1,90 @@
+"""Embeddings from a model on this machine, which runs in child processes."""
+
+import asyncio
+import contextlib
+import logging
+import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+from django.conf import settings
+
+from sessions_app import jsontext
+from skills_app.knowledge import children
+from skills_app.knowledge.embedding.base import Embedder, EmbeddingError, Vectors, digest, unit_rows
+
+# Long enough for the model's download.
+TIMEOUT_S = 600
+
+logger = logging.getLogger(__name__)
+
+
+class _Child:
+    """A process that holds the model. It starts when it is needed, and may leave when idle."""
+
+    def __init__(self, role: str) -> None:
+        self._role = role
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def embed(self, model: str, texts: list[str]) -> Vectors:
+        # It may have left just as it was asked, so it is asked twice.
+        if not (line := self._ask(model, texts) or self._ask(model, texts)):
+            raise EmbeddingError(f"The embedding model {model} stopped.", may_pass=True)
+        answer = jsontext.decode(line)
+        if "error" in answer:
+            logger.warning("The embedding model %s is missing: %s", model, answer["error"])
+            raise EmbeddingError(
+                f"The embedding model {model} could not be downloaded or loaded. "
+                "The server's log has the cause."
+            )
+        rows = np.frombuffer(bytes.fromhex(answer["vectors"]), np.float32)
+        return unit_rows(rows.reshape(len(texts), -1))
+
+    def _ask(self, model: str, texts: list[str]) -> bytes:
+        process = self._process = self._process or children.start(
+            "skills_app.knowledge.embedding.model",
+            *(self._role, model, settings.RELAY_MODELS_DIR),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+        )
+        if not (line := _exchange(process, jsontext.encode(texts))):
+            self._process = None
+            with contextlib.suppress(BrokenPipeError), process:
+                process.kill()
+        return line
+
+
+def _exchange(process: "subprocess.Popen[bytes]", request: bytes) -> bytes:
+    assert process.stdin
+    assert process.stdout
+    watchdog = threading.Timer(TIMEOUT_S, process.kill)
+    watchdog.daemon = True
+    watchdog.start()
+    try:
+        process.stdin.write(request + b"\n")
+        process.stdin.flush()
+        line = process.stdout.readline()
+    except BrokenPipeError:
+        return b""
+    finally:
+        watchdog.cancel()
+    return line if line.endswith(b"\n") else b""
+
+
+# Questions have a process of their own, so that none waits behind a document.
+_for_passages, _for_queries = _Child("passages"), _Child("queries")
+_query_thread = ThreadPoolExecutor(1, thread_name_prefix="embedding")
+
+
+class Local(Embedder):
+    def __init__(self, model: str) -> None:
+        self._model = model
+        self.space = self.setup = digest("local", model)
+
+    def passages(self, texts: list[str]) -> Vectors:
+        return _for_passages.embed(self._model, texts)
+
+    async def query(self, text: str) -> Vectors:
+        asked = _query_thread.submit(_for_queries.embed, self._model, [text])
+        return (await asyncio.wrap_future(asked))[0]

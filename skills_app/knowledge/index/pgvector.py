@@ -1,0 +1,101 @@
+"""Nearest neighbours by pgvector. A small shelf is scanned, and a large one has its own graph.
+
+One graph for all would lose a tenant's neighbours among those of other tenants.
+"""
+
+import numpy as np
+from django.db import DatabaseError, connection, transaction
+
+from sessions_app import jsontext
+from skills_app.knowledge.embedding.base import Vectors
+from skills_app.knowledge.models import Chunk, Shelf
+
+GRAPH_FROM = 2000  # chunks
+MAX_DIMENSIONS = 4000
+OLDEST_VERSION = [0, 8]
+
+_TABLE = """
+    CREATE TABLE knowledge_vectors (
+        id bigint PRIMARY KEY REFERENCES knowledge_chunk ON DELETE CASCADE,
+        shelf_id bigint NOT NULL,
+        edition_id bigint NOT NULL,
+        vector halfvec NOT NULL);
+    ALTER TABLE knowledge_vectors ALTER vector SET STORAGE PLAIN;
+    CREATE INDEX ON knowledge_vectors (shelf_id)"""
+
+
+def can_hold(dimensions: int) -> bool:
+    """Sets pgvector up if it can. No migration does, since it may be installed at any time."""
+    if connection.vendor != "postgresql" or dimensions > MAX_DIMENSIONS:
+        return False
+    try:
+        with transaction.atomic():
+            return _exists("knowledge_vectors") or _set_up()
+    except DatabaseError:  # not installed, or not ours to enable
+        return False
+
+
+def add(shelf: Shelf, chunks: list[Chunk], vectors: Vectors) -> None:
+    rows = [
+        (chunk.pk, shelf.pk, chunk.edition_id, _literal(vector))
+        for chunk, vector in zip(chunks, vectors, strict=True)
+    ]
+    with connection.cursor() as cursor:
+        cursor.executemany("INSERT INTO knowledge_vectors VALUES (%s, %s, %s, %s)", rows)
+
+
+def build_graph_if_due(shelf: Shelf) -> None:
+    """It is built while the shelf is still small, since that holds up all other indexing."""
+    name, ours = f"knowledge_graph_{shelf.pk:d}", f"shelf_id = {shelf.pk:d}"
+    if _exists(name) or not _one(
+        f"SELECT 1 FROM knowledge_vectors WHERE {ours} OFFSET {GRAPH_FROM}"
+    ):
+        return
+    with connection.cursor() as cursor:
+        cursor.execute(
+            f"CREATE INDEX IF NOT EXISTS {name} ON knowledge_vectors "
+            f"USING hnsw (({_typed(shelf)}) halfvec_ip_ops) WHERE {ours}; ANALYZE knowledge_vectors"
+        )
+
+
+def nearest(shelf: Shelf, vector: Vectors, count: int) -> list[int]:
+    with transaction.atomic(), connection.cursor() as cursor:
+        cursor.execute(
+            "SET LOCAL hnsw.iterative_scan = relaxed_order; SET LOCAL hnsw.ef_search = 200"
+        )
+        cursor.execute(
+            f"""SELECT id FROM knowledge_vectors
+                WHERE shelf_id = {shelf.pk:d} AND edition_id NOT IN (
+                    SELECT id FROM knowledge_edition WHERE shelf_id = {shelf.pk:d}
+                    AND (status <> 'ready' OR document_id IS NULL))
+                ORDER BY {_typed(shelf)} <#> %s LIMIT %s""",
+            [_literal(vector), count],
+        )
+        return [pk for (pk,) in cursor]
+
+
+def _set_up() -> bool:
+    with connection.cursor() as cursor:
+        cursor.execute("CREATE EXTENSION IF NOT EXISTS vector")
+        version = _one("SELECT extversion FROM pg_extension WHERE extname = 'vector'")
+        if is_recent := [int(part) for part in str(version).split(".")[:2]] >= OLDEST_VERSION:
+            cursor.execute(_TABLE)
+    return is_recent
+
+
+def _typed(shelf: Shelf) -> str:
+    return f"vector::halfvec({shelf.dimensions:d})"
+
+
+def _literal(vector: Vectors) -> str:
+    return jsontext.dumps(np.round(vector.astype(float), 6).tolist())
+
+
+def _exists(relation: str) -> bool:
+    return bool(_one(f"SELECT to_regclass('{relation}')"))
+
+
+def _one(sql: str) -> object:
+    with connection.cursor() as cursor:
+        row = cursor.execute(f"{sql} LIMIT 1").fetchone()
+    return row and row[0]

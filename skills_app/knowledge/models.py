@@ -1,0 +1,190 @@
+"""Documents, their files, and the rows that reading and indexing make of them."""
+
+import functools
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from django.db import models, transaction
+
+from sessions_app.fields import SecretField
+from sessions_app.models import Configuration, Tenant
+from skills_app.knowledge.reading import FORMATS, suffix_of
+from skills_app.models.validators import validate_name
+from skills_app.network.validators import same_origin, validate_headers, validate_url
+
+
+def validate_file_name(name: str) -> None:
+    if suffix_of(name) not in FORMATS:
+        raise ValidationError(f"The file's name must end in one of {', '.join(FORMATS)}.")
+
+
+class Document(Configuration):
+    """A name in a collection. Progress is on its editions, so that it revises no tenant."""
+
+    collection = models.CharField(max_length=128, validators=[validate_name])
+    name = models.CharField(max_length=255, validators=[validate_file_name])
+    size = models.PositiveIntegerField(default=0, editable=False)
+    sha256 = models.CharField(max_length=64, editable=False)
+
+    class Meta:
+        constraints = (
+            models.UniqueConstraint(
+                fields=("tenant", "collection", "name"), name="one_document_per_name"
+            ),
+        )
+
+    def __str__(self) -> str:
+        return f"{self.collection}/{self.name}"
+
+    def delete(self, *args: Any, **kwargs: Any) -> Any:
+        from skills_app.knowledge import editions
+
+        with transaction.atomic():
+            self.tenant.lock()  # an upload, too, locks the tenant before the document
+            editions.withdraw(self)
+            return super().delete(*args, **kwargs)
+
+    @functools.cached_property
+    def latest(self) -> "Edition":
+        return max(self.editions.all(), key=lambda edition: edition.pk, default=Edition())
+
+    @property
+    def is_searchable(self) -> bool:
+        return any(edition.status == Status.READY for edition in self.editions.all())
+
+
+class File(models.Model):
+    """An upload's bytes, in parts, so that no one write holds SQLite's lock for long."""
+
+    tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="+")
+    # Set until an edition has taken the file. An old one marks an upload that was cut off.
+    arriving_since = models.DateTimeField(null=True)
+
+
+class Part(models.Model):
+    file = models.ForeignKey(File, models.CASCADE, related_name="parts")
+    content = models.BinaryField()
+
+
+class Shelf(models.Model):
+    """The passages of one collection whose vectors can be compared with each other."""
+
+    tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="+", db_index=False)
+    collection = models.CharField(max_length=128)
+    space = models.CharField(max_length=32)  # of the embedder
+    dimensions = models.PositiveIntegerField()
+    in_pgvector = models.BooleanField()
+    # Counts the editions that became searchable or ceased to be. Processes key caches by it.
+    version = models.PositiveBigIntegerField(default=0)
+
+    class Meta:
+        constraints = (
+            models.UniqueConstraint(
+                fields=("tenant", "collection", "space", "dimensions"), name="one_shelf"
+            ),
+        )
+
+
+class Status(models.TextChoices):
+    QUEUED = "queued"
+    READING = "reading"
+    INDEXING = "indexing"
+    READY = "ready"
+    FAILED = "failed"
+
+
+class Edition(models.Model):
+    """One attempt to index a file. A document keeps its ready edition until the next is ready."""
+
+    tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="+", db_index=False)
+    # Null: withdrawn, and waiting to be swept away.
+    document = models.ForeignKey(Document, models.SET_NULL, null=True, related_name="editions")
+    file = models.ForeignKey(File, models.CASCADE, related_name="editions")
+    shelf = models.ForeignKey(Shelf, models.CASCADE, null=True, related_name="editions")
+    status = models.CharField(max_length=10, choices=Status, default=Status.QUEUED)
+    total = models.PositiveIntegerField(default=0)  # of passages
+    done = models.PositiveIntegerField(default=0)
+    error = models.TextField(blank=True)
+    warning = models.TextField(blank=True)
+    failures = models.PositiveSmallIntegerField(default=0)  # in a row, of a kind that may pass
+    embedder = models.CharField(max_length=32, blank=True)  # the set-up that was last tried
+
+    class Meta:
+        indexes = (models.Index(fields=("tenant", "status"), name="editions_by_status"),)
+
+    @property
+    def progress(self) -> int:
+        """In percent."""
+        return 100 * self.done // self.total if self.total else 0
+
+    @property
+    def is_settled(self) -> bool:
+        return self.status in (Status.READY, Status.FAILED)
+
+
+class Batch(models.Model):
+    """Some passages that have been read and wait for their vectors."""
+
+    edition = models.ForeignKey(Edition, models.CASCADE, related_name="batches", db_index=False)
+    number = models.PositiveIntegerField()
+    passages = models.BinaryField()
+
+    class Meta:
+        constraints = (models.UniqueConstraint(fields=("edition", "number"), name="one_batch"),)
+
+
+class Chunk(models.Model):
+    """An indexed passage. It never changes."""
+
+    edition = models.ForeignKey(Edition, models.CASCADE, related_name="chunks")
+    signs = models.BinaryField()  # a bit for each dimension of the vector
+    vector = models.BinaryField()  # of unit length, in half precision
+    terms = models.TextField()
+    place = models.TextField()
+    text = models.TextField()
+
+
+class EmbeddingEndpoint(Configuration):
+    """An OpenAI-compatible server that embeds a tenant's text in place of the operator's model."""
+
+    base_url = models.CharField(
+        "base URL",
+        max_length=2000,
+        validators=[validate_url],
+        help_text="What comes before /embeddings, such as https://api.openai.com/v1.",
+    )
+    model = models.CharField(max_length=200, help_text="Such as text-embedding-3-small.")
+    api_key = SecretField(default=str, blank=True)
+
+    class Meta:
+        constraints = (models.UniqueConstraint(fields=("tenant",), name="one_embedding_endpoint"),)
+        verbose_name_plural = "embeddings"
+
+    def __str__(self) -> str:
+        return self.model
+
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        with transaction.atomic():
+            super().save(*args, **kwargs)
+            self._renew_documents()
+
+    def delete(self, *args: Any, **kwargs: Any) -> Any:
+        with transaction.atomic():
+            deleted = super().delete(*args, **kwargs)
+            self._renew_documents()
+            return deleted
+
+    def clean(self) -> None:
+        try:
+            validate_headers({"Authorization": self.api_key})
+        except ValidationError as error:
+            raise ValidationError({"api_key": error.messages}) from None
+
+    def check_key_may_go_to(self, base_url: str) -> None:
+        if self.api_key and not same_origin(self.base_url, base_url):
+            raise ValidationError({"api_key": "The host has changed, so enter the key again."})
+
+    def _renew_documents(self) -> None:
+        from skills_app.knowledge import chores
+
+        chores.wake(chores.renew, self.tenant_id)

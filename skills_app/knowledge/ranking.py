@@ -1,0 +1,119 @@
+"""Hybrid ranking: each index offers candidates, and every candidate is scored in both ways."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from skills_app.knowledge.embedding.base import Vectors
+from skills_app.knowledge.index import pgvector, words
+from skills_app.knowledge.index.listing import Listing, listing_of
+from skills_app.knowledge.models import Chunk, Shelf
+
+# A word with more holders than this is common, and its holders are not all read.
+MAX_HOLDERS = 1000
+# Candidates, by words, by pgvector and by signs, which are rough and so need more.
+BY_WORDS, BY_GRAPH, BY_SIGNS = 100, 60, 300
+K1, B = 1.2, 0.75  # BM25's usual constants
+# A passage that shares no word with the question must be at least this close to it.
+MIN_SIMILARITY = 0.25
+# And any passage must score at least this share of the best one's score.
+MIN_SHARE = 0.5
+
+
+class Ranked(NamedTuple):
+    score: float
+    chunk_id: int
+
+
+@dataclass
+class _Candidates:
+    chunks: int = 0  # on the shelves
+    holders: Counter[str] = field(default_factory=Counter)
+    terms: dict[int, str] = field(default_factory=dict)
+    similarities: dict[int, float] = field(default_factory=dict)
+
+
+def rank(
+    shelves: list[Shelf], terms: list[str], space: str, vector: Vectors | None
+) -> list[Ranked]:
+    """The relevant chunks, best first. The vector counts only on the shelves of its space."""
+    found = _Candidates()
+    for shelf in shelves:
+        fits = vector is not None and (shelf.space, shelf.dimensions) == (space, len(vector))
+        _gather(found, shelf, terms, vector if fits else None)
+    by_words = _bm25(found, terms)
+    by_meaning = _spread(found.similarities)
+    ranked = [
+        Ranked((match + by_meaning.get(pk, match)) / 2 if terms else by_meaning[pk], pk)
+        for pk, match in by_words.items()
+        if match or found.similarities.get(pk, 0) >= MIN_SIMILARITY
+    ]
+    least = max(ranked).score * MIN_SHARE if ranked else 0
+    return sorted((each for each in ranked if each.score >= least), reverse=True)
+
+
+def _gather(found: _Candidates, shelf: Shelf, terms: list[str], vector: Vectors | None) -> None:
+    listing = listing_of(shelf)
+    if not len(listing.ids):
+        return
+    found.chunks += len(listing.ids)
+    ids = _by_words(found, shelf, listing, terms) if terms else []
+    if vector is not None:
+        ids += _by_meaning(shelf, listing, vector)
+    rows = list(Chunk.objects.filter(pk__in=set(ids)).values_list("pk", "terms", "vector"))
+    found.terms |= {pk: held for pk, held, _ in rows}
+    if vector is not None and rows:
+        matrix = np.frombuffer(b"".join(row[2] for row in rows), np.float16).reshape(len(rows), -1)
+        similarities = np.einsum("ij,j", matrix.astype(np.float32), vector).tolist()
+        found.similarities |= zip((row[0] for row in rows), similarities, strict=True)
+
+
+def _by_meaning(shelf: Shelf, listing: Listing, vector: Vectors) -> list[int]:
+    if shelf.in_pgvector:
+        return pgvector.nearest(shelf, vector, BY_GRAPH)
+    return listing.nearest(vector, BY_SIGNS)
+
+
+def _by_words(found: _Candidates, shelf: Shelf, listing: Listing, terms: list[str]) -> list[int]:
+    """The chunks that hold the most of the rarest terms."""
+    size, common, votes = len(listing.ids), [], []
+    lists = words.holders(shelf.pk, [[term] for term in terms], MAX_HOLDERS)
+    for term, held in zip(terms, lists, strict=True):
+        ids = listing.searchable(held)
+        count = len(ids)
+        if len(held) == MAX_HOLDERS:
+            common.append(term)
+            count = math.isqrt(min(MAX_HOLDERS, size) * size)  # somewhere between the two
+        found.holders[term] += count
+        votes.append((ids, _rarity(count, size)))
+    if len(common) > 1:
+        ids = listing.searchable(words.holders(shelf.pk, [common], BY_WORDS)[0])
+        votes.append((ids, len(common) * _rarity(found.holders[common[0]], found.chunks)))
+    voted, places = np.unique(np.concatenate([ids for ids, _ in votes]), return_inverse=True)
+    weights = np.concatenate([np.full(len(ids), weight) for ids, weight in votes])
+    return voted[np.argsort(-np.bincount(places, weights))[:BY_WORDS]].tolist()
+
+
+def _bm25(found: _Candidates, terms: list[str]) -> dict[int, float]:
+    """As a share of what holding each term once would score, so a stray word stays a weak match."""
+    rarities = {term: _rarity(found.holders[term], found.chunks) for term in terms}
+    usual_length = sum(map(len, found.terms.values())) / (len(found.terms) or 1) or 1
+    full, scores = sum(rarities.values()) or 1, {}
+    for pk, text in found.terms.items():
+        held, damping = text.split(), K1 * (1 - B + B * len(text) / usual_length)
+        counts = ((term, held.count(term)) for term in sorted(rarities.keys() & held))
+        scores[pk] = sum(rarities[term] * n * (K1 + 1) / (n + damping) for term, n in counts) / full
+    return scores
+
+
+def _rarity(holders: int, chunks: int) -> float:
+    return math.log((chunks + 1) / (holders + 0.5))
+
+
+def _spread(similarities: dict[int, float]) -> dict[int, float]:
+    """From 0 to 1, because each model keeps its similarities in a range of its own."""
+    low, high = min(similarities.values(), default=0), max(similarities.values(), default=0)
+    return {pk: (s - low) / (high - low) if high > low else 1 for pk, s in similarities.items()}

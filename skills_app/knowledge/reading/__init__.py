@@ -1,0 +1,61 @@
+"""Turning a file into passages. Nothing here needs Django, since it runs in a child process."""
+
+from pathlib import PurePosixPath
+
+import msgspec
+
+MAX_PASSAGES = 50_000
+MAX_HEADER = 1000
+
+# The module of this package that reads each kind of file, with its `sections(data)`.
+FORMATS = {
+    ".pdf": "pdf",
+    ".docx": "docx",
+    ".md": "markdown",
+    ".markdown": "markdown",
+    ".html": "html",
+    ".htm": "html",
+    ".txt": "text",
+    ".csv": "csv",
+    ".tsv": "csv",
+}
+
+
+class Unreadable(Exception):
+    """The file cannot be used. The message tells its owner why."""
+
+
+class Section(msgspec.Struct):
+    """A stretch of a document that no passage reaches beyond."""
+
+    text: str
+    place: str = ""  # a page, or a trail of headings
+    header: str = ""  # of a table: each passage repeats it
+    is_picture: bool = False
+
+
+class Passage(msgspec.Struct, array_like=True):
+    place: str
+    text: str
+    terms: str
+
+
+class Outcome(msgspec.Struct):
+    total: int = 0
+    error: str = ""
+    warning: str = ""
+
+
+def table(rows: list[str], place: str = "") -> Section:
+    """Rows whose first is the header."""
+    if len(rows) == 1 or len(rows[0]) > MAX_HEADER:
+        return Section("\n".join(rows), place)
+    return Section("\n".join(rows[1:]), place, header=rows[0])
+
+
+def suffix_of(name: str) -> str:
+    return PurePosixPath(name).suffix.lower()
+
+
+def title_of(name: str) -> str:
+    return PurePosixPath(name).stem.replace("_", " ")

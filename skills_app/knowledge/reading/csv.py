@@ -1,0 +1,45 @@
+"""Spreadsheets saved as text. Values stay as they were typed, under their columns' names."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from skills_app.knowledge.reading import Section, table
+from skills_app.knowledge.reading.text import decoded
+
+DELIMITERS = "\t;,|"
+SAMPLE_CHARACTERS = 100_000
+
+_EXCELS_HINT = re.compile(r"\Asep=.\s*\n")
+csv.field_size_limit(2**31 - 1)
+
+
+def sections(data: bytes) -> Iterator[Section]:
+    text = _EXCELS_HINT.sub("", decoded(data))
+    delimiter = max(DELIMITERS, key=lambda each: _regularity(text[:SAMPLE_CHARACTERS], each))
+    if rows := list(_rows(text, delimiter)):
+        # Titles and notes above the header fill fewer cells than the rows do.
+        filled = [sum(map(bool, row)) for row in rows[:50]]
+        start = next(at for at, count in enumerate(filled) if count > max(filled) / 2)
+        lines = [" | ".join(row) for row in rows]
+        yield Section("\n".join(lines[:start]))
+        yield table(lines[start:])
+
+
+def _rows(text: str, delimiter: str) -> Iterator[list[str]]:
+    for row in csv.reader(
+        io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True
+    ):
+        cells = [" ".join(cell.split()) for cell in row]
+        while cells and not cells[-1]:
+            cells.pop()
+        if cells:
+            yield cells
+
+
+def _regularity(sample: str, delimiter: str) -> int:
+    """How many rows agree on a number of columns."""
+    rows = csv.reader(io.StringIO(sample, newline=""), delimiter=delimiter, skipinitialspace=True)
+    return max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0)

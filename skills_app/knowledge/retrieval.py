@@ -1,0 +1,102 @@
+"""The steps of a search: find the shelves, embed the question, rank, and fetch the passages."""
+
+import asyncio
+import logging
+import threading
+from collections.abc import Sequence
+
+from cachetools import TTLCache, cached
+from django.db.models import Exists, OuterRef
+
+from sessions_app.database import Threads
+from sessions_app.jsontext import Json
+from skills_app.knowledge import chores
+from skills_app.knowledge.embedding.base import Embedder, EmbeddingError, Vectors
+from skills_app.knowledge.embedding.choice import embedder_of
+from skills_app.knowledge.models import Chunk, Edition, Shelf, Status
+from skills_app.knowledge.ranking import Ranked, rank
+from skills_app.knowledge.search import Mode, Results
+from skills_app.knowledge.terms import terms_of
+
+EMBEDDING_TIMEOUT_S = 4
+MAX_CHARACTERS = 1000
+MAX_TERMS = 24
+
+logger = logging.getLogger(__name__)
+on_search_thread = Threads("search", 2)
+
+
+async def retrieve(
+    tenant_id: int, collections: Sequence[str], query: str, limit: int, mode: Mode
+) -> Results:
+    shelves, embedder = await on_search_thread(_prepare, tenant_id, collections)
+    if not shelves:
+        return Results([])
+    query, vector, warning = _ends_of(query), None, ""
+    if mode != "text":
+        vector, warning = await _embed(embedder, query)
+    terms = _terms(query) if mode != "vector" else []
+
+    def find() -> list[Json]:
+        return _passages(tenant_id, rank(shelves, terms, embedder.space, vector)[:limit])
+
+    return Results(await on_search_thread(find), warning)
+
+
+def _prepare(tenant_id: int, collections: Sequence[str]) -> tuple[list[Shelf], Embedder]:
+    ready = Edition.objects.filter(shelf=OuterRef("pk"), status=Status.READY).exclude(document=None)
+    shelves = list(
+        Shelf.objects.filter(Exists(ready), tenant=tenant_id, collection__in=collections)
+    )
+    embedder = embedder_of(tenant_id)
+    if any(shelf.space != embedder.space for shelf in shelves):
+        _renew(tenant_id)
+    return shelves, embedder
+
+
+@cached(TTLCache(1000, 600), lock=threading.Lock())
+def _renew(tenant_id: int) -> None:
+    """This is how a change of the operator's model reaches documents."""
+    chores.wake(chores.renew, tenant_id)
+
+
+async def _embed(embedder: Embedder, query: str) -> tuple[Vectors | None, str]:
+    try:
+        async with asyncio.timeout(EMBEDDING_TIMEOUT_S):
+            return await embedder.query(query), ""
+    except TimeoutError:
+        problem = f"The question was not embedded within {EMBEDDING_TIMEOUT_S} seconds."
+    except EmbeddingError as error:
+        problem = str(error)
+    logger.warning("A search went by words alone. %s", problem)
+    return None, f"Only the words were searched. {problem}"
+
+
+def _ends_of(query: str) -> str:
+    """In a long message, the question comes before or after what was pasted."""
+    half = MAX_CHARACTERS // 2
+    return query if len(query) <= MAX_CHARACTERS else f"{query[:half]} {query[-half:]}"
+
+
+def _terms(query: str) -> list[str]:
+    terms, half = list(dict.fromkeys(terms_of(query))), MAX_TERMS // 2
+    return terms if len(terms) <= MAX_TERMS else terms[:half] + terms[-half:]
+
+
+def _passages(tenant_id: int, ranked: list[Ranked]) -> list[Json]:
+    chunks = Chunk.objects.filter(
+        pk__in=[each.chunk_id for each in ranked], edition__document__tenant=tenant_id
+    )
+    columns = {
+        "document_id": "edition__document",
+        "document": "edition__document__name",
+        "collection": "edition__document__collection",
+        "place": "place",
+        "text": "text",
+    }
+    rows = {pk: row for pk, *row in chunks.values_list("pk", *columns.values())}
+    return [
+        dict(zip(columns, rows[pk], strict=True), score=round(score, 3))
+        for score, pk in ranked
+        if pk in rows
+    ]

@@ -1,0 +1,32 @@
+"""Searching a tenant's collections. NumPy and the indexes load with the first search."""
+
+import asyncio
+import functools
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Literal, NamedTuple
+
+from django.utils.module_loading import import_string
+
+from sessions_app.jsontext import Json
+
+Mode = Literal["hybrid", "text", "vector"]
+
+
+class Results(NamedTuple):
+    passages: list[Json]
+    # Why only the words were searched, if the question could not be embedded.
+    warning: str = ""
+
+
+async def search(
+    tenant_id: int, collections: Sequence[str], query: str, limit: int, mode: Mode = "hybrid"
+) -> Results:
+    retrieve = (
+        _retrieve() if _retrieve.cache_info().currsize else await asyncio.to_thread(_retrieve)
+    )
+    return await retrieve(tenant_id, collections, query, limit, mode)
+
+
+@functools.cache
+def _retrieve() -> Callable[..., Awaitable[Results]]:
+    return import_string("skills_app.knowledge.retrieval.retrieve")

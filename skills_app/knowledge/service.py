@@ -1,0 +1,112 @@
+"""What the API and the admin do with documents."""
+
+import hashlib
+import unicodedata
+from collections.abc import Awaitable, Callable
+
+from django.conf import settings
+from django.core.exceptions import ValidationError
+from django.core.files.uploadedfile import UploadedFile
+from django.db import transaction
+from django.db.models import Count, Q, QuerySet, Sum
+from django.utils import timezone
+
+from sessions_app import changes
+from sessions_app.errors import RelayError, invalid
+from sessions_app.jsontext import Json
+from sessions_app.models import Tenant
+from skills_app.knowledge import chores, editions
+from skills_app.knowledge.models import Document, EmbeddingEndpoint, File, Part, Status
+
+PART_BYTES = 2**19
+
+
+def documents_of(tenant: Tenant) -> QuerySet[Document]:
+    return Document.objects.filter(tenant=tenant).prefetch_related("editions")
+
+
+def collections_of(tenant: Tenant) -> QuerySet:
+    """Rows of `collection`, `documents` and `passages`, the last counting what is searchable."""
+    rows = Document.objects.filter(tenant=tenant).values_list("collection")
+    passages = Sum("editions__total", filter=Q(editions__status=Status.READY), default=0)
+    counted = rows.annotate(documents=Count("pk", distinct=True), passages=passages)
+    return counted.values_list("collection", "documents", "passages", named=True)
+
+
+def collection_names(tenant: Tenant) -> list[str]:
+    rows = Document.objects.filter(tenant=tenant).order_by("collection")
+    return list(rows.values_list("collection", flat=True).distinct())
+
+
+def upload(
+    tenant: Tenant, collection: str, file: UploadedFile, *, actor: str
+) -> tuple[Document, bool]:
+    """Store and queue the file, in place of any of its name. Returns whether the name is new."""
+    name = unicodedata.normalize("NFC", file.name or "")
+    document = Document(tenant=tenant, collection=collection, name=name, size=file.size or 0)
+    _check(document)
+    stored = File.objects.create(tenant=tenant, arriving_since=timezone.now())
+    try:
+        document.sha256 = _write(file, stored)
+        return _attach(document, stored, actor)
+    except RelayError:
+        File.objects.filter(pk=stored.pk).update(arriving_since=None)
+        chores.wake(chores.sweep, tenant.pk)
+        raise
+
+
+def retry(document: Document) -> None:
+    if not document.latest.is_settled:
+        raise invalid("id", "This document is being indexed already.")
+    editions.begin_again(document.latest)
+
+
+def trial_of(endpoint: EmbeddingEndpoint) -> Callable[[], Awaitable[Json]]:
+    """The work of embedding one sentence there, and saying how that went."""
+    from skills_app.knowledge.embedding.choice import embedder_at
+
+    return embedder_at(endpoint).test
+
+
+def _check(document: Document) -> None:
+    try:
+        document.clean_fields(exclude={"tenant", "sha256"})
+    except ValidationError as error:
+        field, problems = next(iter(error.message_dict.items()))
+        raise invalid("file" if field == "name" else field, problems[0]) from None
+    if not document.size:
+        raise invalid("file", "The file is empty.")
+    _check_quota(document)
+
+
+def _check_quota(document: Document) -> None:
+    others = Document.objects.filter(tenant=document.tenant).exclude(
+        collection=document.collection, name=document.name
+    )
+    held = others.aggregate(sum=Sum("size", default=0))["sum"]
+    if held + document.size > (most := settings.RELAY_MAX_DOCUMENTS_MB) * 2**20:
+        raise RelayError("quota_exceeded", f"A tenant's documents may take up {most:,} MiB in all.")
+
+
+def _write(file: UploadedFile, stored: File) -> str:
+    digest = hashlib.sha256()
+    file.seek(0)
+    while content := file.read(PART_BYTES):
+        digest.update(content)
+        with editions.brief_write():
+            Part.objects.create(file=stored, content=content)
+    return digest.hexdigest()
+
+
+@transaction.atomic
+def _attach(new: Document, stored: File, actor: str) -> tuple[Document, bool]:
+    # Two uploads must not both find a name free, or room left.
+    new.tenant.lock()
+    _check_quota(new)
+    named = Document.objects.filter(tenant=new.tenant, collection=new.collection, name=new.name)
+    document = named.first() or new
+    document.size, document.sha256 = new.size, new.sha256
+    changes.save(document, actor=actor)
+    editions.begin(document, stored.pk)
+    File.objects.filter(pk=stored.pk).update(arriving_since=None)
+    return documents_of(new.tenant).get(pk=document.pk), document is new
