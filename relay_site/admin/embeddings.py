@@ -1,0 +1,61 @@
+"""A tenant's own embeddings endpoint, and a test of it."""
+
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.http import HttpRequest, HttpResponse
+
+from relay_site.streams.handoff import later
+from sessions_app.pages.access import access_of
+from sessions_app.pages.base import TenantAdmin
+from sessions_app.pages.forms import TenantForm
+from sessions_app.pages.registry import Menu, row_page
+from sessions_app.pages.rendering import render_page
+from skills_app.knowledge import service
+from skills_app.knowledge.models import EmbeddingEndpoint
+
+
+class EmbeddingEndpointForm(TenantForm):
+    key = forms.CharField(
+        label="API key",
+        required=False,
+        widget=forms.PasswordInput({"autocomplete": "new-password"}),
+        help_text="It is never shown again. Empty: keep the stored one.",
+    )
+    shown_at = {"api_key": "key"}
+
+    def clean(self) -> None:
+        endpoint, values = self.instance, self.cleaned_data
+        if not endpoint.pk and EmbeddingEndpoint.objects.filter(tenant=self.tenant).exists():
+            raise forms.ValidationError("There is an endpoint already. Change that one.")
+        if values.get("key"):
+            endpoint.api_key = values["key"]
+        elif "base_url" in values:
+            try:
+                endpoint.check_key_may_go_to(values["base_url"])
+            except forms.ValidationError as error:
+                self.add_error("key", error.messages[0])
+
+
+@admin.register(EmbeddingEndpoint)
+class EmbeddingEndpointAdmin(TenantAdmin):
+    menu = Menu("Settings", "scatter_plot", 55)
+    intro = (
+        "Documents are embedded by the server's own model, unless you name an OpenAI-compatible "
+        "endpoint here. After a change of model, every document is indexed again."
+    )
+    form = EmbeddingEndpointForm
+    fields = ("base_url", "model", "key")
+    list_display = ("model", "base_url")
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        is_taken = access_of(request).chosen and self.get_queryset(request).exists()
+        return super().changelist_view(request, {"has_add_permission": False} if is_taken else None)
+
+
+@row_page(EmbeddingEndpoint, "test", "Test connection", writes=True)
+def test(request: HttpRequest, endpoint: EmbeddingEndpoint) -> HttpResponse:
+    if request.method == "POST":
+        return later(service.trial_of(endpoint))
+    return render_page(request, "admin/knowledge/test.html", "Test connection", endpoint)

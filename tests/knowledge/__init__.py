@@ -1,0 +1,1 @@
+"""Documents, their ingestion, and search."""
