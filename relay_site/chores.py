@@ -17,16 +17,22 @@ POLL_SECONDS = 0.5
 def start() -> None:
     for queue in settings.TASKS["default"]["QUEUES"]:
         thread = Threads(f"chores-{queue}", 1)
-        spawn(repeat(functools.partial(thread, _work, queue), every=POLL_SECONDS))
+        spawn(repeat(functools.partial(_work_all, thread, queue), every=POLL_SECONDS))
 
 
-def _work(queue: str) -> None:
+async def _work_all(thread: Threads, queue: str) -> None:
+    """One at a time, so that a process that is told to stop need not wait for the whole queue."""
+    while await thread(_work_one, queue):
+        pass
+
+
+def _work_one(queue: str) -> bool:
     """A chore may be run twice, because one whose process died is started again."""
     chores = DBTaskResult.objects.filter(queue_name=queue)
     for chore in chores.running():
         if chore.worker_ids[-1] not in live_processes() - {PROCESS}:
             chores.running().filter(pk=chore.pk, started_at=chore.started_at).update(status="READY")
-    if chores.ready().exists():
+    if is_due := chores.ready().exists():
         Worker(
             queue_names=[queue],
             excluded_queue_names=[],
@@ -35,6 +41,7 @@ def _work(queue: str) -> None:
             batch=True,
             interval=0,
             startup_delay=False,
-            max_tasks=None,
+            max_tasks=1,
         ).run()
         chores.successful().delete()
+    return is_due

@@ -17,10 +17,7 @@ from sessions_app.ids import new_id
 
 MAX_BODY_BYTES = 2**20
 MAX_UPLOAD_BYTES = 32 * 2**20
-UPLOAD_PATHS = (
-    "/admin/",
-    "/v1/connectors/",
-)
+UPLOAD_PATHS = ("/admin/", "/v1/connectors/", "/v1/documents")
 API_PATHS = ("/v1/", "/health")
 
 # Pages have their own threads, so that a slow one never holds up the API.

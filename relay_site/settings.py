@@ -29,6 +29,12 @@ RELAY_AGENT_TIMEOUT_SECONDS = env.float("RELAY_AGENT_TIMEOUT_SECONDS", 120)
 RELAY_AGENT_GRACE_SECONDS = env.float("RELAY_AGENT_GRACE_SECONDS", 30)
 RELAY_AGENT_PING_SECONDS = env.float("RELAY_AGENT_PING_SECONDS", 30)
 RELAY_TOOL_MODULES = [name.strip() for name in env.list("RELAY_TOOL_MODULES", default=[])]
+RELAY_EMBEDDING_MODEL = env.str("RELAY_EMBEDDING_MODEL", "") or "Xenova/all-MiniLM-L6-v2"
+RELAY_EMBEDDING_URL = env.str("RELAY_EMBEDDING_URL", "")
+RELAY_EMBEDDING_API_KEY = env.str("RELAY_EMBEDDING_API_KEY", "")
+RELAY_MODELS_DIR = Path(env.str("RELAY_MODELS_DIR", "") or RELAY_DATA_DIR / "models").expanduser()
+RELAY_MAX_DOCUMENTS_MB = env.int("RELAY_MAX_DOCUMENTS_MB", 2048)
+RELAY_MAX_PASSAGES = env.int("RELAY_MAX_PASSAGES", 500_000)
 ANTHROPIC_API_KEY = env.str("ANTHROPIC_API_KEY", "")
 ANTHROPIC_BASE_URL = env.str("ANTHROPIC_BASE_URL", "") or "https://api.anthropic.com"
 REDIS_URL = env.str("REDIS_URL", "")
@@ -99,7 +105,12 @@ if REDIS_URL:
         }
     }
 
-TASKS = {"default": {"BACKEND": "django_tasks_db.DatabaseBackend", "QUEUES": ["default"]}}
+TASKS = {
+    "default": {
+        "BACKEND": "django_tasks_db.DatabaseBackend",
+        "QUEUES": ["default", "reading", "indexing"],
+    }
+}
 
 # The application
 
@@ -108,6 +119,7 @@ INSTALLED_APPS = [
     "runs_app",
     "skills_app",
     "skills_app.demo",
+    "skills_app.knowledge",
     "sessions_app",
     "unfold.apps.BasicAppConfig",
     "relay_site.pages.apps.AdminConfig",

@@ -22,6 +22,7 @@ class ContextResolved(TypedDict):
     type: Literal["context_resolved"]
     sources: list[str]
     tokenEstimate: int
+    documents: NotRequired[list[Json]]  # those that the context quotes
 
 
 class CallEvent(TypedDict):

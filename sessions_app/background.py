@@ -1,6 +1,7 @@
 """Tasks that outlive the request that started them."""
 
 import asyncio
+import concurrent.futures
 import contextvars
 import logging
 from collections.abc import Awaitable, Callable, Coroutine
@@ -12,14 +13,30 @@ T = TypeVar("T")
 
 logger = logging.getLogger(__name__)
 _tasks: set[asyncio.Task[Any]] = set()
+_loop: asyncio.AbstractEventLoop
 
 
 def spawn(work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
     """Start a task that shares no context with its starter, and is not collected while it runs."""
+    global _loop
     task = asyncio.create_task(work, context=contextvars.Context())
+    _loop = task.get_loop()
     _tasks.add(task)
     task.add_done_callback(_tasks.discard)
     return task
+
+
+def on_loop(work: Coroutine[Any, Any, T], *, timeout: float) -> T:
+    """For a chore's thread: do the work on the event loop, where the outbound sessions live."""
+    try:
+        future = asyncio.run_coroutine_threadsafe(work, _loop)
+    except RuntimeError:
+        work.close()
+        raise TimeoutError("The process is stopping.") from None
+    try:
+        return future.result(timeout)
+    except concurrent.futures.CancelledError:
+        raise TimeoutError("The process is stopping.") from None
 
 
 async def repeat(work: Callable[[], Awaitable[object]], *, every: float) -> NoReturn:

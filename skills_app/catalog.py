@@ -6,6 +6,7 @@ from cachetools import LRUCache
 
 from sessions_app.errors import RelayError, not_found
 from sessions_app.models import App, Tenant
+from skills_app.knowledge.tool import SEARCH
 from skills_app.models import Agent, ModelPolicy, ModelProvider, Skill
 from skills_app.models.tools import ToolSource
 from skills_app.plans import Plan, plan_of
@@ -27,6 +28,8 @@ class Catalog:
         budgets = tenant.apikeys.exclude(budget_usd=None).values_list("id", "budget_usd")
         self.key_budgets = dict(budgets)
         self.tools: dict[str, LiveTool] = {tool.spec.name: tool for tool in python_tools(tenant)}
+        if any(skill.collections for skill in self.skills.values()):
+            self.tools[SEARCH.spec.name] = SEARCH
         # The row behind each tool. Python tools have none.
         self.sources: dict[str, ToolSource | None] = dict.fromkeys(self.tools)
         for source in (*self.connectors.values(), *tenant.tools.order_by("name")):
@@ -71,10 +74,11 @@ class Catalog:
         names = {name for skill in skills for name in skill.tool_names}
         slugs = {slug for skill in skills for slug in skill.connector_ids}
         connectors = {each for slug, each in self.connectors.items() if slug in slugs}
+        searches = any(skill.collections for skill in skills)
         return [
             tool
             for name, tool in self.tools.items()
-            if name in names or self.sources[name] in connectors
+            if name in names or self.sources[name] in connectors or (searches and tool is SEARCH)
         ]
 
 

@@ -5,6 +5,8 @@ from django.urls import path
 from relay_site.api import approvals, profiles, runs, sessions, usage
 from relay_site.api.configuration.agents import Agents
 from relay_site.api.configuration.connectors import Connectors
+from relay_site.api.configuration.documents import Collections, Documents, Search
+from relay_site.api.configuration.embeddings import EmbeddingEndpoints
 from relay_site.api.configuration.keys import Keys
 from relay_site.api.configuration.providers import Policy, Providers
 from relay_site.api.configuration.skills import Skills
@@ -32,4 +34,8 @@ urlpatterns = [
     path("model-policy", Policy.as_view()),
     *Keys.routes("api-keys"),
     *Webhooks.routes("webhooks"),
+    *Documents.routes("documents"),
+    path("collections", Collections.as_view()),
+    path("search", Search.as_view()),
+    *EmbeddingEndpoints.routes("embedding-endpoints"),
 ]

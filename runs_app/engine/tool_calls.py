@@ -207,7 +207,8 @@ class ToolCalls:
         self._run.crashes = 0
 
     async def _invoke(self, call: ToolCall, gate: Gate) -> Any:
-        context = Call(call.id, self._execution.catalog.tenant, self._run.user_id)
+        tenant, collections = self._execution.catalog.tenant, tuple(self._plan.collections)
+        context = Call(call.id, tenant, self._run.user_id, collections)
         try:
             async with self._slots, asyncio.timeout(gate.tool.spec.policy.timeout_s):
                 if call.state == "started":  # it must finish, so that its outcome is known

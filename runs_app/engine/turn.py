@@ -9,6 +9,7 @@ from runs_app.engine.model_calls import ATTEMPTS, ATTEMPTS_BEFORE_FALLBACK, Mode
 from runs_app.engine.tool_calls import ToolCalls, load_calls
 from runs_app.engine.transcript import Kind, Line, Transcript, load_window, text_block
 from runs_app.envelopes import context_of
+from runs_app.events import ContextResolved
 from runs_app.models import Run, ToolCall
 from runs_app.models.plans import load_plan
 from runs_app.providers.base import Answer, Model, PromptTooLong, ProviderError, Request
@@ -76,13 +77,12 @@ class Turn:
             context = await resolve(
                 Question(execution.catalog, self._plan, run.user_id, run.prompt, context_of(run))
             )
-        execution.emit(
-            {
-                "type": "context_resolved",
-                "sources": context.sources,
-                "tokenEstimate": context.tokens,
-            }
+        resolved = ContextResolved(
+            type="context_resolved", sources=context.sources, tokenEstimate=context.tokens
         )
+        if context.documents:
+            resolved["documents"] = context.documents
+        execution.emit(resolved)
         self._add_prompt(context.text)
         execution.emit({"type": "thinking", "step": "calling_model"})
 

@@ -54,6 +54,7 @@ class Call:
     id: str
     tenant: Tenant
     user_id: str
+    collections: tuple[str, ...] = ()  # of the run's skills
 
 
 class ToolError(Exception):

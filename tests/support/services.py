@@ -23,6 +23,12 @@ def postgres_programs():
     return max(folders, key=lambda folder: float(folder.parent.name), default=None)
 
 
+def pgvector_programs():
+    """The folder of a PostgreSQL that has pgvector, or None. docs/knowledge.md installs one."""
+    folder = Path(os.environ.get("PGVECTOR_BIN", "/opt/pgvector/bin"))
+    return folder if (folder / "initdb").exists() else None
+
+
 def missing_programs():
     found = {"PostgreSQL": postgres_programs(), "Redis": shutil.which("redis-server")}
     return [name for name, path in found.items() if not path]
@@ -42,10 +48,10 @@ class Postgres(Process):
 
     stop_signal = signal.SIGINT  # SIGTERM would wait for every client to leave
 
-    def __init__(self, port=None, durable=True, max_connections=100):
+    def __init__(self, port=None, durable=True, max_connections=100, programs=None):
         self.port = port or free_port()
         self.folder = Path(tempfile.mkdtemp(prefix="relay-postgres-"))
-        programs, account = postgres_programs(), unprivileged_account()
+        programs, account = programs or postgres_programs(), unprivileged_account()
         if account:
             os.chown(self.folder, account["user"], account["group"])
         cluster = ["-U", "relay", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync"]
