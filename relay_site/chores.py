@@ -1,29 +1,48 @@
 """Works the tasks that Django's Tasks API has stored, each queue on a thread of its own."""
 
-import functools
+import asyncio
 
 from django.conf import settings
 from django_tasks_db.management.commands.db_worker import Worker
 from django_tasks_db.models import DBTaskResult
 
 from runs_app.store.queue import live_processes
+from sessions_app import bulk
 from sessions_app.background import repeat, spawn
 from sessions_app.bus import PROCESS
-from sessions_app.database import Threads
+from sessions_app.database import Threads, in_thread
 
 POLL_SECONDS = 0.5
 
+_QUEUES_IN_USE = (
+    f"SELECT DISTINCT queue_name FROM {DBTaskResult._meta.db_table} "
+    "WHERE status IN ('READY', 'RUNNING')"
+)
+
 
 def start() -> None:
-    for queue in settings.TASKS["default"]["QUEUES"]:
-        thread = Threads(f"chores-{queue}", 1)
-        spawn(repeat(functools.partial(_work_all, thread, queue), every=POLL_SECONDS))
+    bells = {queue: asyncio.Event() for queue in settings.TASKS["default"]["QUEUES"]}
+
+    async def ring() -> None:
+        for (queue,) in await in_thread(bulk.select, _QUEUES_IN_USE):
+            bells[queue].set()
+
+    spawn(repeat(ring, every=POLL_SECONDS))
+    for queue, bell in bells.items():
+        _start_queue(queue, bell)
 
 
-async def _work_all(thread: Threads, queue: str) -> None:
-    """One at a time, so that a process that is told to stop need not wait for the whole queue."""
-    while await thread(_work_one, queue):
-        pass
+def _start_queue(queue: str, bell: asyncio.Event) -> None:
+    thread = Threads(f"chores-{queue}", 1)
+
+    async def work() -> None:
+        """One at a time, so that a process that must stop need not wait for the whole queue."""
+        await bell.wait()
+        bell.clear()
+        if await thread(_work_one, queue):
+            bell.set()
+
+    spawn(repeat(work, every=0))
 
 
 def _work_one(queue: str) -> bool:
