@@ -111,9 +111,7 @@ def test(request: HttpRequest, tool: Tool) -> HttpResponse:
             payload={"tool": tool.name, "input": values["input"]},
         )
         return Handoff(_StartTest(service.prepare_tool_test(caller, ask), request.path))
-    run = tool.tenant.runs.filter(
-        pk=request.GET.get("run", "").replace("\0", ""), kind="tool_test"
-    ).first()
+    run = tool.tenant.runs.filter(pk=request.GET.get("run", ""), kind="tool_test").first()
     context = {"form": form, "approvals": url_of(Approval)}
     if run and _is_own(request, run):
         context["run"] = _addresses(run)

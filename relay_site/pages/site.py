@@ -5,7 +5,7 @@ from typing import Any
 
 from django.contrib.auth.views import redirect_to_login
 from django.core.exceptions import PermissionDenied
-from django.http import HttpRequest, HttpResponse
+from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import path, reverse, reverse_lazy
 from django.utils.text import capfirst
@@ -19,10 +19,11 @@ from sessions_app.pages.rendering import url_of
 
 REVIEW_URL = "/review/"
 TENANTS_IN_MENU = 8
+ICON = "/static/relay/admin/icon.svg"
 
 THEME = {
     "site_title": "Relay",
-    "site_symbol": "conversion_path",
+    "site_icon": ICON,
     "site_url": None,
     "show_history": False,
     "border_radius": "8px",
@@ -32,7 +33,7 @@ THEME = {
     ],
     "styles": ["/static/relay/admin/relay.css"],
     "scripts": ["/static/relay/admin/relay.js"],
-    "site_favicons": [{"rel": "icon", "href": "/static/relay/admin/icon.svg"}],
+    "site_favicons": [{"rel": "icon", "href": ICON}],
 }
 
 
@@ -58,6 +59,8 @@ class RelaySite(UnfoldAdminSite):
             is_write = writes or request.method not in ("GET", "HEAD")
             if not (access.may_write if is_write else access.may_read):
                 raise PermissionDenied
+            if "%00" in request.get_full_path():  # no row has a NUL, and PostgreSQL refuses to look
+                raise Http404
             return view(request, *args, **kwargs)
 
         return guarded if cacheable else never_cache(guarded)
@@ -98,7 +101,10 @@ class RelaySite(UnfoldAdminSite):
         groups: dict[str, list[Any]] = {"": top} | {section: [] for section in SECTIONS}
         for menu, title, link in sorted(self._entries(request), key=lambda each: each[0].order):
             groups[menu.section].append(_item(request, title, menu.icon, link))
-        return [{"title": title, "items": items} for title, items in groups.items()]
+        return [
+            {"title": title, "items": items, "collapsible": title == "Settings"}
+            for title, items in groups.items()
+        ]
 
     def _entries(self, request: HttpRequest) -> list[tuple[Menu, str, str]]:
         may_write = access_of(request).may_write

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from django.contrib import admin, messages
+from django.contrib import admin
 from django.db.models import QuerySet
 from django.db.models.functions import Left
 from django.http import HttpRequest, HttpResponse
@@ -112,7 +112,6 @@ def cancel(request: HttpRequest, run: Run) -> HttpResponse:
             request, "Cancel this run?", run, button="Cancel the run", text=text, danger=True
         )
     service.cancel(run.tenant_id, run.pk)
-    messages.success(request, "The run is being cancelled.")
     return redirect(url_of(run))
 
 

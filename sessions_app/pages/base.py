@@ -32,7 +32,6 @@ class TenantAdmin(ModelAdmin):
     form = TenantForm
     actions = None
     list_per_page = 50
-    show_full_result_count = False
     show_facets = ShowFacets.NEVER
     formfield_overrides = {JsonField: {"form_class": JsonTextField}}
     change_form_template = "admin/relay/change_form.html"
@@ -66,7 +65,7 @@ class TenantAdmin(ModelAdmin):
         return visible(request, super().get_queryset(request))
 
     def get_object(self, request: HttpRequest, object_id: str, from_field: Any = None) -> Any:
-        if "\0" in object_id or not (row := super().get_object(request, object_id, from_field)):
+        if not (row := super().get_object(request, object_id, from_field)):
             raise Http404
         if (access := access_of(request)).tenant is None:
             access.tenant = self.owner_of(row)

@@ -1,6 +1,7 @@
 """Forms in the admin's look, whose rows belong to a tenant before they are checked."""
 
 import json
+from decimal import Decimal
 from typing import Any, ClassVar
 
 from django import forms
@@ -31,6 +32,9 @@ class Themed(forms.BaseForm):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
+        for name, value in self.initial.items():
+            if isinstance(value, Decimal):
+                self.initial[name] = f"{value.normalize():f}"  # 60, not 60.000000
         for field in self.fields.values():
             plain = field.widget
             if themed := _THEMED.get(type(plain)):

@@ -14,7 +14,6 @@ from django.utils.formats import date_format
 from unfold.views import ChangeList
 
 from sessions_app.ids import first_id_at
-from sessions_app.jsontext import clean_text
 from sessions_app.pages.base import ReadOnlyAdmin
 
 BEFORE = "before"
@@ -50,7 +49,7 @@ class NewestFirst(ChangeList):
 
     def _before(self, pk: str | None) -> Q:
         try:
-            return Q(pk__lt=self.lookup_opts.pk.to_python(clean_text(pk))) if pk else Q()
+            return Q(pk__lt=self.lookup_opts.pk.to_python(pk)) if pk else Q()
         except ValidationError as error:
             raise IncorrectLookupParameters from error
 
@@ -143,9 +142,7 @@ def value_filter(field: str, title: str = "", offered: Any = lambda request: ())
             ]
 
         def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
-            if "\0" in (value := self.value() or ""):
-                raise IncorrectLookupParameters
-            return queryset.filter(**{field: value}) if value else queryset
+            return queryset.filter(**{field: self.value()}) if self.value() else queryset
 
     ValueFilter.title = title or field
     return ValueFilter

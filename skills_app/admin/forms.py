@@ -33,6 +33,7 @@ class PolicyForm(TenantForm):
 
     requires_approval = forms.NullBooleanField(
         label="Needs approval",
+        required=False,
         widget=forms.Select(
             choices=[
                 ("", "When the rule says so; with no rule, for writes"),

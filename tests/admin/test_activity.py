@@ -43,10 +43,9 @@ def add_runs(tenant, count, ago=timedelta(), **fields):
 def test_an_edited_approval_runs_and_shows_in_the_timeline_and_transcript(tenant, admin, pause):
     approval = pause(to=MARKUP)
     assert "pay" in admin.get("/admin/").texts(".r-item a")
-    assert list(
-        admin.submit(url_of(approval), decision="approve", input='{"amount": "x"}').errors
-    ) == ["input"]
-    admin.submit(url_of(approval), decision="approve", input='{"amount": 50}')
+    mistake = admin.submit(url_of(approval), decision="approve", **{"field-0": '"x"'})
+    assert list(mistake.errors) == ["field-0"]
+    admin.submit(url_of(approval), decision="approve", **{"field-0": "50", "field-1": ""})
     tenant.chat.wait(approval.run_id, "done")
     assert tenant.tool_bodies() == [{"amount": 50}]
     assert f"already approved by user {admin.user}" in admin.post(
@@ -65,7 +64,7 @@ def test_an_edited_approval_runs_and_shows_in_the_timeline_and_transcript(tenant
 
 def test_a_rejection_tells_the_model_why(tenant, admin, pause):
     approval = pause()
-    admin.submit(url_of(approval), decision="reject", input="", comment="Too much.")
+    admin.submit(url_of(approval), decision="reject", comment="Too much.")
     tenant.chat.wait(approval.run_id, "done")
     assert tenant.tool_calls() == [] and "Too much." in tenant.last_request()
 
@@ -78,7 +77,7 @@ def test_a_call_with_named_reviewers_shows_to_nobody_else(tenant, admin, pause):
     approval.run.session.messages.filter(kind="prompt").update(content=[])
     tenant.chat.say("Meanwhile")
     assert admin.post(url_of(approval), decision="reject").status == 404
-    named.submit(url_of(approval), decision="approve", input='{"amount": 1, "to": "Zanzibar"}')
+    named.submit(url_of(approval), decision="approve", **{"field-0": "1"})
     tenant.chat.wait(approval.run_id, "done")
     for address in (
         url_of(approval.run),
@@ -116,8 +115,8 @@ def test_runs_are_paged_filtered_and_searched(tenant, admin):
     assert found(status__exact="failed") == found(skill="old") == ["copy 1", "copy 0"]
     assert found(period="last-30-days", q="copy 0") == ["copy 0"]
     assert admin.get(url_of(Session), q="main").texts(".field-session") == ["main"]
-    for query in ({"before": "\0"}, {"q": "\0"}, {"period": "x"}, {"skill": "\0"}, {"o": "9"}):
-        assert admin.get(url_of(Run), **query).status == 200, query
+    odd = [{"period": "x"}, {"o": "9"}, {"app__id__exact": "x"}, {"status__exact": "\0"}]
+    assert [admin.get(url_of(Run), **query).status for query in odd] == [200, 200, 200, 404]
 
 
 def test_a_search_goes_further_back_on_request(tenant, admin, rf, monkeypatch):

@@ -2,35 +2,30 @@
 
 from typing import Any
 
-from django import forms
 from django.contrib import admin, messages
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils.text import Truncator
 
-from runs_app import service
+from relay_site.review.call import CallPage
+from relay_site.review.forms import DecisionForm, EditForm, RejectForm
+from relay_site.review.legible import escaped_json
+from relay_site.review.views import decide
 from runs_app.admin.calls import ShownCall, approvals_for
 from runs_app.admin.words import state_badge
 from runs_app.models import Approval
 from sessions_app import jsontext
 from sessions_app.errors import RelayError
-from sessions_app.pages.access import access_of
 from sessions_app.pages.export import exportable
-from sessions_app.pages.forms import JsonTextField, Themed
+from sessions_app.pages.forms import Themed
 from sessions_app.pages.logs import LogAdmin, PeriodFilter
 from sessions_app.pages.registry import Menu
 from sessions_app.pages.rendering import pretty, render_page, url_of
 
 
-class DecisionForm(Themed, forms.Form):
-    input = JsonTextField(help_text="The call runs with exactly this, if approved.")
-    comment = forms.CharField(required=False, max_length=2000, help_text="The model is told.")
-
-    def clean_input(self) -> Any:
-        if not isinstance(self.cleaned_data["input"], dict):
-            raise forms.ValidationError("The input must be a JSON object.")
-        return self.cleaned_data["input"]
+class ApproveForm(Themed, EditForm):
+    """The reviewers' form, which keeps exact values and shows hidden characters."""
 
 
 @admin.register(Approval)
@@ -55,9 +50,12 @@ class ApprovalAdmin(LogAdmin):
         return Truncator(jsontext.dumps(approval.input)[:100]).chars(70)
 
     def show(self, request: HttpRequest, row: Any) -> HttpResponse:
-        form = DecisionForm(request.POST or None, initial={"input": row.input})
-        if request.method == "POST" and _decide(request, row, form):
-            return redirect(url_of(row))
+        given, schema = request.POST or None, CallPage(row).schema
+        form = ApproveForm(given, row.input, schema)
+        if given:
+            answer = form if given.get("decision") == "approve" else RejectForm(given, {}, {})
+            if _is_settled(request, row, answer):
+                return redirect(url_of(row))
         return render_page(
             request,
             "admin/relay/approval.html",
@@ -65,6 +63,7 @@ class ApprovalAdmin(LogAdmin):
             row,
             form=form,
             shown=ShownCall(row.call, is_hidden=False),
+            input=pretty(escaped_json(row.input)),
             state=self.state(row),
             prompt=pretty(row.run.prompt),
             run_url=url_of(row.run),
@@ -72,24 +71,12 @@ class ApprovalAdmin(LogAdmin):
         )
 
 
-def _decide(request: HttpRequest, approval: Approval, form: DecisionForm) -> bool:
-    """Returns False if the form has a mistake to show."""
-    access, approve = access_of(request), request.POST.get("decision") == "approve"
-    if not approve:
-        del form.fields["input"]
-    if not form.is_valid():
-        return False
-    decision = service.Decision(
-        approve, access.actor, access.user.pk, approval.pk, **form.cleaned_data
-    )
+def _is_settled(request: HttpRequest, approval: Approval, form: DecisionForm) -> bool:
     try:
-        service.decide(approval.tenant, approval.run_id, decision)
+        return decide(request.user, approval, form)
     except RelayError as error:
-        if problems := (error.details or {}).get("input"):
-            form.add_error("input", problems)
-            return False
         messages.error(request, error.message)
-    return True
+        return True
 
 
 exportable(
