@@ -20,6 +20,7 @@ from sessions_app.pages.rendering import badge, render_page, url_of
 from sessions_app.pages.rows import Column, RowsField
 from skills_app.admin.forms import APPS_FIELDS, RestrictedForm
 from skills_app.catalog import catalog_of
+from skills_app.knowledge.service import collection_names
 from skills_app.models import Skill, SkillVersion
 
 VERSIONS_LISTED = 20
@@ -48,7 +49,7 @@ class SkillForm(RestrictedForm):
         catalog = catalog_of(self.tenant.pk, self.tenant.revision)
         self._offer("tool_names", catalog.tools)
         self._offer("connector_ids", catalog.connectors)
-        self._offer("collections", ())
+        self._offer("collections", collection_names(self.tenant))
 
     def _offer(self, field: str, names: Any) -> None:
         """The skill's own come first and in its order, so that a save does not reshuffle them."""

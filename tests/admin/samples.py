@@ -5,6 +5,10 @@ import secrets
 from django.db import models
 from django.utils import timezone
 
+from sessions_app.fields import SecretField
+
+SECRET = "s3cret-value"
+
 
 def rows_of(model_admin, tenant):
     return model_admin.model._default_manager.filter(**{model_admin.tenant_path: tenant})
@@ -27,6 +31,10 @@ def is_needed(field):
 def value_for(field, known, marker):
     if field.is_relation:
         return sample(field.related_model, known, marker)
+    if isinstance(field, SecretField):
+        return f"https://example.com/{SECRET}"  # some secrets are addresses
+    if "url" in field.name and not field.blank:
+        return f"https://{marker}.example.com/"
     if field.choices:
         return field.choices[0][0]
     if isinstance(field, models.DateField):

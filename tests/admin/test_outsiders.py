@@ -9,7 +9,7 @@ from sessions_app.models import Tenant
 from sessions_app.pages.rendering import url_of
 from tests.support.pages import Visitor
 
-from .samples import rows_of, sample
+from .samples import SECRET, rows_of, sample
 
 # What a person may do with their own account, whatever their role.
 ACCOUNT = {
@@ -17,7 +17,6 @@ ACCOUNT = {
     *("switch", "join"),
 }
 OPERATORS = (Tenant, User)
-SECRET = "s3cret-header-value"
 
 
 @pytest.fixture
