@@ -103,7 +103,7 @@ def call(desk: Desk, id: str, action: str = "approve") -> HttpResponse:
     if not is_post:
         return desk.show("call", page=page, form=form, action=action)
     try:
-        if _decide(desk, page.approval, form):
+        if decide(desk.user, page.approval, form):
             return redirect("review:call", id)
     except RelayError as error:
         if error.code != "already_decided":
@@ -115,14 +115,14 @@ def call(desk: Desk, id: str, action: str = "approve") -> HttpResponse:
     return desk.show("call", 400, page=page, form=form, action=action)
 
 
-def _decide(desk: Desk, approval: Approval, form: DecisionForm) -> bool:
+def decide(user: Any, approval: Approval, form: DecisionForm) -> bool:
     """Returns whether it did. If not, the form says why."""
     if not form.is_valid():
         return False
     decision = service.Decision(
         form.approves,
-        actor_of(desk.user),
-        user_id=desk.user.pk,
+        actor_of(user),
+        user_id=user.pk,
         tool_call_id=approval.pk,
         input=form.edited_input(),
         comment=form.cleaned_data["comment"],

@@ -25,7 +25,7 @@ class Site:
         self.data_dir, self.program, self.cwd = data_dir, program, cwd
         self.settings = {"RELAY_DATA_DIR": data_dir, **(settings or {})}
 
-    def manage(self, *arguments, **settings):
+    def manage(self, *arguments, limit_seconds=120, **settings):
         """Runs a command to its end, and returns the completed process."""
         return subprocess.run(
             [*self.program, *map(str, arguments)],
@@ -34,7 +34,7 @@ class Site:
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
-            timeout=120,
+            timeout=limit_seconds,
             check=False,
         )
 
