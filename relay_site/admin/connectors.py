@@ -17,7 +17,7 @@ from sessions_app.pages.base import TenantAdmin
 from sessions_app.pages.registry import Menu, row_page
 from sessions_app.pages.rendering import badge, render_page, url_of
 from skills_app import discovery
-from skills_app.admin.connector_forms import DiscoveredToolForm, fieldsets_of, form_of
+from skills_app.admin.connector_forms import DiscoveredToolForm, SpecForm, fieldsets_of, form_of
 from skills_app.models import Connector, DiscoveredTool
 from skills_app.tools.base import ToolSpec
 from skills_app.tools.connectors.base import ConnectorType, connector_types
@@ -99,6 +99,7 @@ def tools(request: HttpRequest, connector: Connector) -> HttpResponse:
         str(connector),
         connector,
         rows=rows,
+        upload=SpecForm(use_required_attribute=False),
         others=[(spec, _approval(spec)) for spec in specs.values()],
         can_pick="operations" in connector.kind.model_fields,
         can_refresh=connector.kind.refreshes_itself or connector.config.get("openApiUrl"),
@@ -117,6 +118,8 @@ def _act(request: HttpRequest, connector: Connector) -> HttpResponse:
             return Handoff(
                 _Then(connector, lambda: discovery.import_spec(connector, *spec, actor=actor))
             )
+        case "upload":
+            messages.error(request, "Choose a file first.")
         case "pick":
             _pick(request, connector)
     return redirect(url_of(connector, "tools"))

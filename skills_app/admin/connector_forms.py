@@ -10,7 +10,7 @@ from django.utils.text import camel_case_to_spaces, capfirst
 from pydantic.fields import FieldInfo
 
 from sessions_app.jsontext import Json
-from sessions_app.pages.forms import JsonTextField, LinesField
+from sessions_app.pages.forms import JsonTextField, LinesField, Themed
 from skills_app.admin.forms import POLICY_FIELDSET, HeadersField, PolicyForm, masked, unmasked
 from skills_app.models import DiscoveredTool
 from skills_app.network.validators import same_origin
@@ -139,7 +139,7 @@ def form_of(kind: type[ConnectorType]) -> type[ConnectorForm]:
 def fieldsets_of(kind: type[ConnectorType]) -> list[Any]:
     own = [name for name in form_of(kind).declared_fields if name.startswith(_PREFIX)]
     sign_in = [("Sign-in", {"fields": AUTH_FIELDS})] if issubclass(kind, SignsIn) else []
-    return [(kind.title, {"fields": (("slug", "name"), *own)}), *sign_in, POLICY_FIELDSET]
+    return [(kind.title, {"fields": ("slug", "name", *own)}), *sign_in, POLICY_FIELDSET]
 
 
 def _field(name: str, info: FieldInfo, *, is_secret: bool) -> forms.Field:
@@ -168,6 +168,10 @@ def _field(name: str, info: FieldInfo, *, is_secret: bool) -> forms.Field:
 def _json_type(annotation: Any) -> Json:
     schema = pydantic.TypeAdapter(annotation).json_schema()
     return schema["anyOf"][0] if type(None) in get_args(annotation) else schema
+
+
+class SpecForm(Themed, forms.Form):
+    spec = forms.FileField(widget=forms.FileInput(attrs={"aria-label": "Spec file"}))
 
 
 class DiscoveredToolForm(PolicyForm):

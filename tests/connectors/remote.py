@@ -2,6 +2,7 @@
 
 PUT /files/NAME         stores the body, and GET returns it
 PUT /servers/NAME       sets the tools of the MCP server at /servers/NAME/mcp; GET lists its calls
+/older/NAME/mcp         the same server, with only the handshake and sessions of 2025
 /bank/mcp               an MCP server as its authors would write one, behind a bearer token
 """
 
@@ -71,7 +72,9 @@ async def answer(request):
             tools[name] = await request.json()
         case "GET", ["servers", name]:
             return JSONResponse(calls[name])
-        case _, ["servers", name, "mcp"] if name in tools:
+        case _, ["older", _, "mcp"] if request.headers.get("mcp-protocol-version", "") > "2026":
+            return Response(status_code=400)
+        case _, ["servers" | "older", name, "mcp"] if name in tools:
             request.scope["headers"].append((b"x-server", name.encode()))
             return changing_app
         case _, ["bank", "mcp"]:

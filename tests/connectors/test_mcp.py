@@ -1,9 +1,9 @@
 """An `mcp` connector offers its server's tools, and trusts only what an admin has seen."""
 
-from datetime import timedelta
-
 import pytest
+from django.utils import timezone
 
+from sessions_app.models import Tenant
 from skills_app.discovery.checks import REFRESH_EVERY
 from tests.connectors.steps import (
     act,
@@ -34,6 +34,12 @@ def test_a_servers_tools_are_usable_at_once_and_wait_whatever_it_claims(tenant, 
     tenant.save("tools", name="co_balance", requires_approval=False)
     assert "That account is closed." in error_of(tenant, "co_balance", account="closed")
     assert act(tenant, "test")["message"] == "Connected. Tools on the server: 1."
+
+
+def test_a_server_that_speaks_the_older_protocol_works_too(tenant, mcp):
+    connect(tenant, "mcp", {"url": mcp.url.replace("servers", "older")}, requires_approval=False)
+    assert call(tenant, "co_send")["output"] == "done"
+    assert "mcp-session-id" in mcp.calls[0]["headers"]
 
 
 def test_settings_by_name_apply_to_that_tool_alone(tenant, outsider, mcp):
@@ -134,11 +140,8 @@ def test_a_private_server_needs_the_operators_leave(new_tenant, mcp):
 
 @pytest.mark.once
 def test_tools_are_refreshed_in_the_background(site, mcp):
-    server = site.server().start()
-    tenant = site.tenant(server, private_hosts="127.0.0.1")
-    config = {"url": mcp.url}
-    row = tenant.row.connectors.create(slug="co", type="mcp", config=config)
-    row.checked_at = row.created_at - REFRESH_EVERY - timedelta(seconds=1)
-    row.save()
-    server.restart()
-    until(lambda: "co_send" in tools_of(tenant), "the refresh")
+    tenant = Tenant.objects.create(slug="acme", private_hosts="127.0.0.1")
+    long_ago = timezone.now() - REFRESH_EVERY
+    row = tenant.connectors.create(type="mcp", config={"url": mcp.url}, checked_at=long_ago)
+    site.server().start()
+    until(row.discovered.filter(key="send").exists, "the refresh")

@@ -131,3 +131,9 @@ def test_a_connection_test_explains_itself(tenant, new_tenant, remote):
     assert outcome(f"http://127.0.0.1:{free_port()}") == (False, "Could not connect to 127.0.0.1.")
     assert "private address" in outcome(url, new_tenant(private_hosts=""))[1]
     assert "spec could not be fetched" in outcome(url, openApiUrl=f"{remote.url}/none")[1]
+
+
+def test_a_reply_in_a_charset_that_does_not_exist_is_read_as_utf_8(tenant):
+    connect(tenant, "http", {"baseUrl": tenant.tool_url("v1")})
+    query = {"raw": "Zoë".encode().hex(), "content_type": "text/plain; charset=utf8mb4"}
+    assert call(tenant, "call_co", method="GET", path="/a", query=query)["output"] == "Zoë"

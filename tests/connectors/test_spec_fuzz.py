@@ -133,6 +133,7 @@ def test_an_alias_bomb_is_refused(read, link):
         ('{"x": ' + "[" * 100_000, "levels deep"),
         ("openapi: !!python/object/apply:os.getpid []", "Relay reads 3.0 and 3.1"),
         (PETS.encode("cp1252"), "Line 7 of the spec is not UTF-8"),
+        (PETS.replace("  /pets:", "\t/pets:"), "line 4, column 1, near"),
         ("", "not an OpenAPI spec"),
     ],
     ids=lambda value: str(value)[:20],

@@ -38,7 +38,9 @@ def load(data: bytes) -> Json:
         raise Rejected(f"Line {line} of the spec is not UTF-8. Save the file as UTF-8.") from None
     except (ValueError, yaml.YAMLError) as error:
         reason = " ".join(str(error).replace('in "<unicode string>",', "at").split())
-        raise Rejected(f"The spec cannot be read as JSON or YAML: {reason[:300]}") from None
+        if mark := getattr(error, "problem_mark", None):  # a tab or a no-break space shows here
+            reason += f", near {text[max(mark.index - 20, 0) : mark.index + 10]!r}"
+        raise Rejected(f"The spec cannot be read as JSON or YAML: {reason[:400]}") from None
     _check_version(document if isinstance(document, dict) else {})
     return document
 

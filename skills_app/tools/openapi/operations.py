@@ -177,6 +177,8 @@ class _Reader:
 
 def _parameter(place: str, name: str, parameter: Json) -> _Field | None:
     """None for an optional parameter that Relay cannot send."""
+    if place not in (*_STYLES, "cookie"):
+        raise Unusable(f"Its parameter {name:.60} is in {place!r:.40}, which OpenAPI 3 lacks.")
     is_required = place == "path" or parameter.get("required") is True
     styles = _STYLES.get(place, ("",))
     style = _text(parameter.get("style")) or styles[0]

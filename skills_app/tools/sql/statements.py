@@ -16,7 +16,7 @@ _WRITES = (exp.DML, exp.DDL, exp.Into, exp.Lock, exp.Command)
 _WORD = r"[A-Za-z_\x80-\U0010ffff][\w$\x80-\U0010ffff]*"
 _TOKEN = re.compile(
     rf"""(?P<comment>--[^\r\n]*|/\*.*?\*/)|(?P<text>'(?:[^']|'')*')|(?P<quoted>"(?:[^"]|"")*")"""
-    rf"|(?P<word>{_WORD})|(?P<space>\s+)|.",
+    rf"|(?P<word>{_WORD})|(?P<space>\s+)|\d+(?:[eE][-+]?\d+)?|.",
     re.DOTALL | re.ASCII,
 )
 
