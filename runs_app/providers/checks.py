@@ -11,7 +11,7 @@ from runs_app.providers.remote import provider_types
 from runs_app.providers.sources import ENVIRONMENT, Source, source_of
 from sessions_app.jsontext import Json
 from skills_app.models import Tier
-from skills_app.models.providers import ModelPolicy, ModelProvider
+from skills_app.models.providers import MAX_MODELS, ModelPolicy, ModelProvider
 
 MAX_PROVIDERS = 20
 TEST_SECONDS = 30
@@ -47,6 +47,8 @@ def _check_models(source: Source) -> None:
 
 def check_policy(row: ModelPolicy) -> None:
     """For a row whose fields are each valid."""
+    if len(row.allowed_models or ()) > MAX_MODELS:
+        raise ValidationError({"allowed_models": f"List at most {MAX_MODELS} models."})
     menu, problems = Menu.load(row.tenant), {}
     named = {field: [getattr(row, field)] for field in (*Tier.values, "fallback")}
     for field, names in (named | {"allowed_models": row.allowed_models or []}).items():

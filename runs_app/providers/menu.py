@@ -66,8 +66,10 @@ class Menu:
         return self._found(self._allowed)
 
     def summary(self) -> Json:
-        tiers = {tier: self.name_for(tier) for tier in Tier.values}
-        return {**tiers, "fallback": self.fallback, "models": list(map(_summary, self.offered()))}
+        """What the policy comes to. A name whose provider has gone comes to nothing."""
+        names = {tier: self.name_for(tier) for tier in Tier.values} | {"fallback": self.fallback}
+        found = {use: name if self.find(name) else "" for use, name in names.items()}
+        return {**found, "models": list(map(_summary, self.offered()))}
 
     def _found(self, names: list[str]) -> list[Model]:
         return list(dict.fromkeys(filter(None, map(self.find, names))))

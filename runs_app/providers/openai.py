@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
@@ -42,7 +42,7 @@ class OpenAI(Remote):
             # The true count comes last, so a call that is cut off would otherwise be free.
             answer.tokens_in = len(body) // 4
             async for event in events:
-                assembly.add(msgspec.convert(jsontext.clean(event), _Chunk))
+                assembly.add(msgspec.convert(event, _Chunk))
             assembly.finish()
 
     def _body(self, request: Request) -> Json:
@@ -133,7 +133,7 @@ class _Delta(msgspec.Struct):
     content: str | None = None
     refusal: str | None = None
     reasoning_content: str | None = None
-    tool_calls: list[_CallDelta] | None = None
+    tool_calls: Annotated[list[_CallDelta], msgspec.Meta(max_length=MAX_BLOCKS)] | None = None
 
 
 class _Choice(msgspec.Struct):
@@ -154,7 +154,7 @@ class _Usage(msgspec.Struct):
 
 
 class _Chunk(msgspec.Struct):
-    choices: list[_Choice] | None = None
+    choices: Annotated[list[_Choice], msgspec.Meta(max_length=1)] | None = None
     usage: _Usage | None = None
     error: Any = None
 
@@ -182,8 +182,8 @@ class _Assembly:
         if chunk.usage:
             self._count(chunk.usage)
         if chunk.error:
-            raise failures.refusal(500, jsontext.dumps(chunk.error))
-        for choice in (chunk.choices or [])[:1]:
+            raise failures.refusal(500, str(chunk.error))
+        for choice in chunk.choices or []:
             self._reason = choice.finish_reason or self._reason
             if choice.delta:
                 self._add_delta(choice.delta)
@@ -198,11 +198,11 @@ class _Assembly:
             blocks.append({"type": "text", "text": "".join(self._text)})
         if self._calls and stop == "stop":
             stop, blocks = "tool_use", [*blocks, *map(_tool_use, self._calls)]
-        self._answer.blocks, self._answer.stop = blocks, stop
+        self._answer.blocks, self._answer.stop = jsontext.clean(blocks), stop
 
     def _add_delta(self, delta: _Delta) -> None:
         if text := delta.content or delta.refusal:
-            self._say(text)
+            self._say(jsontext.clean_text(text))
             self._text.append(text)
         if delta.reasoning_content:
             self._room.take(len(delta.reasoning_content))

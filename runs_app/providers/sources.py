@@ -35,8 +35,13 @@ class Source:
         return vendor_at(self.base_url) or self.kind.vendor
 
     @property
+    def offers_published(self) -> bool:
+        """At an address that the published list lacks, a provider's own list is all there is."""
+        return not self.entries or bool(vendor_at(self.base_url))
+
+    @property
     def names(self) -> list[str]:
-        return list(dict.fromkeys([*self.entries, *published_names(self.vendor)]))
+        return [*self.entries, *(published_names(self.vendor) if self.offers_published else ())]
 
     def default_for(self, tier: str) -> str:
         """At another address than its maker's, the API may well serve other models."""
@@ -46,6 +51,8 @@ class Source:
 
     def model(self, name: str) -> Model | None:
         """None for a model with no price: no budget could hold it."""
+        if name not in self.entries and not self.offers_published:
+            return None
         entry, listing = self.entries.get(name) or ModelEntry(name), listing_of(self.vendor, name)
         if not (prices := _prices(entry, listing)):
             return None

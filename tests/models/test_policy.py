@@ -53,6 +53,17 @@ def test_with_its_own_provider_a_tenant_reaches_the_operators_only_by_choice(ten
     assert tenant.chat.say("Hello", modelKey=SONNET)["model"] == SONNET
 
 
+def test_a_server_with_models_of_its_own_offers_no_others(tenant):
+    made = add_anthropic(tenant, models=[LLAMA])
+    effect = set_policy(tenant, fallback="llama")["in_effect"]
+    assert (effect["premium"], [model["name"] for model in effect["models"]]) == (
+        "llama",
+        ["llama"],
+    )
+    ok(tenant.admin.delete(f"/v1/providers/{made['id']}"), 204)
+    assert ok(tenant.admin.get("/v1/model-policy"))["in_effect"]["fallback"] == ""
+
+
 def test_a_tenant_cannot_price_the_operators_models(tenant):
     add_openai(tenant, models=[{"name": SONNET, "input_price": 0, "output_price": 0}])
     set_policy(tenant, balanced=f"operator/{SONNET}")

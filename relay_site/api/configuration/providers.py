@@ -55,7 +55,7 @@ class Providers(Configure):
 
 
 class ModelPolicyShape(RowShape):
-    allowed_models = Texts(required=False, allow_null=True, max_length=200)
+    allowed_models = Texts(required=False, allow_null=True)
     in_effect = serializers.SerializerMethodField()
 
     class Meta:
