@@ -3,7 +3,6 @@
 import functools
 from dataclasses import dataclass
 
-import msgspec
 from cachetools.func import lru_cache
 from django.conf import settings
 
@@ -11,7 +10,7 @@ from runs_app.providers.base import Model, Price, Provider
 from runs_app.providers.prices import Listing, listing_of, published_names, vendor_at
 from runs_app.providers.remote import Endpoint, Remote, provider_types
 from runs_app.providers.vetting import Vetted
-from skills_app.models.providers import ModelEntry, ModelProvider
+from skills_app.models.providers import ModelEntry, ModelProvider, parse_entries
 from skills_app.network.policy import grants_of
 
 # The name of the provider that ANTHROPIC_API_KEY sets up.
@@ -87,7 +86,7 @@ def source_of(row: ModelProvider) -> Source:
     endpoint = Endpoint(
         base_url, row.api_key, headers, grants_of(row.tenant) if row.tenant else None
     )
-    entries = {each.name: each for each in msgspec.convert(row.entries, list[ModelEntry])}
+    entries = {each.name: each for each in parse_entries(row.entries)}
     return Source(row.name, kind, base_url, _provider(kind, endpoint), entries, is_operators)
 
 

@@ -42,11 +42,19 @@ class ModelEntry(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_d
             raise ValueError("Give both input_price and output_price, or no price at all")
 
 
-def validate_entries(value: Any) -> None:
+def parse_entries(value: Any, *, strict: bool = True) -> list[ModelEntry]:
+    """Unless `strict`, numbers may be given as text."""
     try:
-        entries = msgspec.convert(value, list[ModelEntry])
+        return msgspec.convert(value, list[ModelEntry], strict=strict)
     except msgspec.ValidationError as error:
-        raise ValidationError(f"{error}.") from None
+        problem, _, path = str(error).partition(" - at `$[")
+        index, _, field = path.rstrip("`").partition("]")
+        place = f"Model {int(index) + 1}{field.replace('.', ', ')}: " if index.isdecimal() else ""
+        raise ValidationError(f"{place}{problem.replace('`float`', 'a number')}.") from None
+
+
+def validate_entries(value: Any) -> None:
+    entries = parse_entries(value)
     if len(entries) > MAX_MODELS:
         raise ValidationError(f"A provider lists at most {MAX_MODELS} models.")
     if len({entry.name for entry in entries}) < len(entries):

@@ -1,0 +1,105 @@
+"""The pages for providers and model policies: each tenant's own, and the operator's."""
+
+from typing import Any
+
+from django.contrib import admin, messages
+from django.core.exceptions import PermissionDenied
+from django.db import transaction
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.utils.text import Truncator
+from sessions_app.admin.operator import OperatorAdmin
+
+from relay_site.admin.provider_forms import ModelPolicyForm, ProviderForm
+from relay_site.streams.handoff import later
+from runs_app.providers import menu as model_menu
+from runs_app.providers.checks import try_out
+from runs_app.providers.sources import source_of
+from sessions_app import changes
+from sessions_app.models import Tenant
+from sessions_app.pages.access import access_of, tenant_of
+from sessions_app.pages.base import TenantAdmin
+from sessions_app.pages.forms import TenantForm
+from sessions_app.pages.registry import Menu, row_page, site_page
+from sessions_app.pages.rendering import render_page
+from skills_app.models import ModelPolicy, ModelProvider
+from skills_app.models.providers import OperatorProvider
+
+
+class TenantProviderForm(ProviderForm, TenantForm):
+    pass
+
+
+class _ProviderPages(TenantAdmin):
+    list_display = ("name", "type", "base_url", "models")
+    fields = ProviderForm.Meta.fields
+    ordering = ("pk",)
+
+    def models(self, provider: ModelProvider) -> str:
+        return Truncator(", ".join(entry["name"] for entry in provider.entries)).chars(80)
+
+
+@admin.register(ModelProvider)
+class ProviderAdmin(_ProviderPages):
+    menu = Menu("Settings", "cloud", 50)
+    intro = "Your own keys and servers. With none, your turns use the operator's."
+    form = TenantProviderForm
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
+        return super().get_queryset(request).exclude(tenant=None)
+
+
+@admin.register(OperatorProvider)
+class OperatorProviderAdmin(_ProviderPages, OperatorAdmin):
+    menu = Menu("Operator", "cloud_sync", 30)
+    intro = "For tenants with none of their own, at these prices and within each tenant's cap."
+    form = ProviderForm
+    has_delete_permission = OperatorAdmin.has_view_permission
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
+        return super().get_queryset(request).filter(tenant=None)
+
+
+@row_page(ModelProvider, "test", "Test", writes=True)
+@row_page(OperatorProvider, "test", "Test", writes=True)
+def test_connection(request: HttpRequest, provider: ModelProvider) -> HttpResponse:
+    if request.method != "POST":
+        return render_page(request, "admin/models/test.html", str(provider), provider)
+    source = source_of(provider)
+    return later(lambda: try_out(source))
+
+
+@site_page("models", "Models", menu=Menu("Settings", "neurology", 55))
+def tenants_policy(request: HttpRequest) -> HttpResponse:
+    return _policy_page(request, tenant_of(request), "Models")
+
+
+@site_page("default-models", "Default models", writes=True, button_on=OperatorProvider)
+def operators_policy(request: HttpRequest) -> HttpResponse:
+    if not access_of(request).is_operator:
+        raise PermissionDenied
+    return _policy_page(request, None, "Default models")
+
+
+def _policy_page(request: HttpRequest, tenant: Tenant | None, title: str) -> HttpResponse:
+    menu = model_menu.Menu.load(tenant)
+    form = ModelPolicyForm(request.POST or None, instance=ModelPolicy.of(tenant), menu=menu)
+    if form.is_valid():
+        _save(form.instance, access_of(request).actor)
+        messages.success(request, "The policy was saved.")
+        return redirect(request.path)
+    for field in form.fields.values():
+        field.disabled = not access_of(request).may_write
+    context = {"form": form, "effect": menu.summary(), "is_default": tenant is None}
+    return render_page(request, "admin/models/policy.html", title, **context)
+
+
+@transaction.atomic
+def _save(policy: ModelPolicy, actor: str) -> None:
+    if policy.tenant:
+        policy.tenant.lock()
+    if not policy.pk:  # another request may have stored the first one meanwhile
+        stored = ModelPolicy.of(policy.tenant)
+        policy.pk, policy.created_at = stored.pk, stored.created_at
+    changes.save(policy, actor=actor)
