@@ -7,6 +7,7 @@ from django.urls import URLResolver, get_resolver, reverse
 
 from sessions_app.models import Tenant
 from sessions_app.pages.rendering import url_of
+from skills_app.models.providers import OperatorProvider
 from tests.support.pages import Visitor
 
 from .samples import SECRET, rows_of, sample
@@ -16,7 +17,7 @@ ACCOUNT = {
     *("login", "logout", "password_change", "email_change", "password_reset", "set_password"),
     *("switch", "join"),
 }
-OPERATORS = (Tenant, User)
+OPERATORS = (Tenant, User, OperatorProvider)
 
 
 @pytest.fixture
@@ -30,6 +31,9 @@ def rows(tenant, admin, pause):
     tenant.key(mark, app=mark)
     config = {"baseUrl": tenant.tool_url("api"), "auth": {"type": "bearer", "token": SECRET}}
     tenant.save("connectors", type="http", id=mark, name=mark, config=config)
+    tenant.save(
+        "providers", name=mark, type="anthropic", api_key=SECRET, base_url=tenant.stand_in.url
+    )
     pause(mark, to=mark)
     known = {Tenant: tenant.row, User: admin.user}
     registry = django_admin.site._registry
