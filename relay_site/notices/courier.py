@@ -24,7 +24,7 @@ from sessions_app.database import AWAY, Threads
 POLL_SECONDS = 2
 PRUNE_SECONDS = 3600
 STOP_SECONDS = 3
-SKIPPED = Attempt(Status.SKIPPED, "Not sent: the call or the recipient was no longer waiting.")
+SKIPPED = Attempt(Status.SKIPPED, "Not sent: the call is settled, or the recipient is off or gone.")
 
 logger = logging.getLogger(__name__)
 _on_thread = Threads("notices", 1)

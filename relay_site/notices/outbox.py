@@ -12,6 +12,7 @@ from relay_site.notices import webhooks
 from runs_app.models import Delivery, Webhook
 from runs_app.models.notices import PING
 from runs_app.store.notices import post, wake
+from sessions_app import bulk
 from sessions_app.errors import invalid
 from sessions_app.ids import new_id
 
@@ -21,6 +22,8 @@ CLAIM = timedelta(minutes=1)
 KEPT_FOR = timedelta(days=30)
 PRUNE_BATCH = 500
 MAX_LOGGED_ATTEMPTS = 30
+
+_PROGRESS = ("id", "status", "due_at", "attempts")
 
 Status = Delivery.Status
 
@@ -56,12 +59,16 @@ def settle(attempts: dict[Delivery, Attempt]) -> None:
         webhooks.disable(gone)
     for delivery, attempt in attempts.items():
         _note(delivery, attempt)
-    Delivery.objects.bulk_update(attempts, ["status", "due_at", "attempts"])
+    with transaction.atomic():
+        bulk.update(Delivery, [bulk.row(delivery, _PROGRESS) for delivery in attempts])
 
 
 def ping(webhook: Webhook) -> Delivery:
+    """A test for the webhook: the one that is under way, if there is one."""
     if not webhook.enabled:
         raise invalid("enabled", f"The webhook {webhook} is disabled.")
+    if under_way := webhook.deliveries.filter(due_at__isnull=False, event=PING)[:1]:
+        return under_way[0]
     delivery = Delivery(id=new_id("ntc"), tenant_id=webhook.tenant_id, webhook=webhook, event=PING)
     post([delivery])
     return delivery

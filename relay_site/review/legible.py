@@ -1,5 +1,6 @@
 """Showing text and JSON so that a reader sees all of it, and nothing but it."""
 
+import functools
 import itertools
 import json
 import re
@@ -38,7 +39,7 @@ def revealed(text: str) -> SafeString:
     if not (hidden := set(filter(is_hidden, set(text)))):
         return escape(text)
     pieces = [
-        _label("".join(run)) if is_run_hidden else escape("".join(run))
+        _label_for("".join(run)) if is_run_hidden else escape("".join(run))
         for is_run_hidden, run in itertools.groupby(text, hidden.__contains__)
     ]
     return mark_safe("".join(pieces))
@@ -65,9 +66,13 @@ def readable(value: Any) -> SafeString:
     return format_html('<code class="literal">{}</code>', jsontext.dumps(value))
 
 
-def _label(run: str) -> SafeString:
-    named = run[:MAX_NAMED]
+def _label_for(run: str) -> SafeString:
+    return _label(run[:MAX_NAMED], max(len(run) - MAX_NAMED, 0))
+
+
+@functools.lru_cache(256)
+def _label(named: str, others: int) -> SafeString:
     codes = " ".join(f"U+{ord(each):04X}" for each in named)
     names = ", ".join(unicodedata.name(each, "UNNAMED").lower() for each in dict.fromkeys(named))
-    more = f" and {len(run) - len(named):,} more" if run != named else ""
+    more = f" and {others:,} more" if others else ""
     return format_html('<mark class="unseen" title="{}">{}{}</mark>', names, codes, more)

@@ -123,7 +123,7 @@ def test_a_private_address_is_not_reached_without_a_grant(new_tenant):
 def test_a_receiver_that_hangs_delays_no_other(tenant, outsider, gate):
     hanging, other = Hook(tenant, "hanging", behave={"hold": gate.name}), Hook(outsider)
     for _ in range(20):
-        tenant.admin.post(f"{hanging.path}/test")
+        tenant.chat.say("Hello")
     gate.wait_arrived()
     outsider.chat.say("Hello")
     assert other.after(1)["status"] == "delivered"

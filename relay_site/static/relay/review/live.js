@@ -5,6 +5,7 @@ import { tick } from "./clock.js";
 
 const SETTLING_MS = 700;
 const BACKGROUND_MS = 10_000;
+const LONGEST_REST_MS = 2000;
 const offline = document.getElementById("offline");
 let stream, timer, isFetching, isStale;
 
@@ -14,7 +15,11 @@ async function refresh() {
   isFetching = true;
   while (isStale) {
     isStale = false;
+    const began = performance.now();
     offline.hidden = await fetchPage().then(() => true, () => false);
+    // However much happens, a page keeps the server busy for only a part of the time.
+    const rest = Math.min(3 * (performance.now() - began), LONGEST_REST_MS);
+    await new Promise((resume) => setTimeout(resume, rest));
   }
   isFetching = false;
   keepUp();
