@@ -4,19 +4,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from django.db.models import Subquery
 from django.utils import timezone
 from yarl import URL
 
+from relay_site.review.conversation import Conversation
 from runs_app.models import Approval
 from sessions_app.jsontext import Json
-from sessions_app.models import Message
 from skills_app.catalog import Catalog, catalog_of
 from skills_app.models import Tool
 from skills_app.tools.base import ToolSpec
-
-MESSAGES_SHOWN = 30
-SPEAKERS = {"prompt": "User", "answer": "Agent", "interrupted": "Agent", "note": "Relay"}
 
 
 class Field(NamedTuple):
@@ -28,18 +24,10 @@ class Field(NamedTuple):
     is_removed: bool = False
 
 
-class Line(NamedTuple):
-    """One block of the conversation."""
-
-    kind: str  # user, agent, relay, call or result
-    title: str
-    content: Any
-
-
 @dataclass
 class CallPage:
     approval: Approval
-    before: int | None = None  # show the conversation before this position
+    conversation: Conversation
 
     @cached_property
     def status(self) -> str:
@@ -57,8 +45,6 @@ class CallPage:
     def is_settling(self) -> bool:
         """It is decided, and the run is still at work on what follows from that."""
         return self.status != "pending" and self.approval.run.status in ("queued", "running")
-
-    # What it does
 
     @cached_property
     def spec(self) -> ToolSpec | None:
@@ -101,49 +87,6 @@ class CallPage:
             )
             for name in asked | final
         ]
-
-    # What led to it
-
-    @cached_property
-    def _messages(self) -> list[Message]:
-        """Newest first, from the answer that made the call, and one more than are shown."""
-        approval = self.approval
-        messages = Message.objects.filter(session_id=approval.run.session_id).order_by("-position")
-        asking = messages.filter(run_id=approval.run_id, created_at__lte=approval.created_at)
-        messages = messages.filter(position__lte=Subquery(asking.values("position")[:1]))
-        if self.before is not None:
-            messages = messages.filter(position__lt=self.before)
-        return list(messages[: MESSAGES_SHOWN + 1])
-
-    @property
-    def earlier(self) -> int | None:
-        """The `before` that shows more of the conversation, if there is more."""
-        has_more = len(self._messages) > MESSAGES_SHOWN
-        return self._messages[MESSAGES_SHOWN - 1].position if has_more else None
-
-    @cached_property
-    def conversation(self) -> list[Line]:
-        messages = reversed(self._messages[:MESSAGES_SHOWN])
-        return [line for message in messages for line in self._lines(message)]
-
-    def _lines(self, message: Message) -> list[Line]:
-        lines = (
-            [Line("result", "Context for the agent", message.context)] if message.context else []
-        )
-        for block in message.content:
-            if block["type"] == "text" and message.kind in SPEAKERS and block["text"].strip():
-                speaker = SPEAKERS[message.kind]
-                lines.append(Line(speaker.lower(), speaker, block["text"]))
-            elif block["type"] == "tool_result":
-                lines.append(Line("result", "The tool answered", block["content"]))
-            elif block["type"] == "tool_use" and self._is_this_call(message, block):
-                lines.append(Line("this", f"Asks to call {self.approval.name}", None))
-            elif block["type"] == "tool_use":
-                lines.append(Line("result", f"Asks to call {block['name']}", block["input"]))
-        return lines
-
-    def _is_this_call(self, message: Message, block: Json) -> bool:
-        return message.run_id == self.approval.run_id and block["id"] == self.approval.call.block_id
 
 
 def property_of(schema: Json, name: str) -> Json:

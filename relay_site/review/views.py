@@ -16,6 +16,7 @@ from relay_site.review import history
 from relay_site.review.access import approvals_of, waiting
 from relay_site.review.call import CallPage
 from relay_site.review.changes import Changes
+from relay_site.review.conversation import Conversation
 from relay_site.review.forms import FORMS, DecisionForm, EditForm
 from relay_site.streams.handoff import Handoff
 from runs_app import service
@@ -148,7 +149,8 @@ def _page(desk: Desk, id: str) -> CallPage:
     if not (approval := rows.filter(pk=id).first()):
         raise Http404
     before = desk.request.GET.get("before", "")
-    return CallPage(approval, int(before) if before.isdecimal() and len(before) < 10 else None)
+    position = int(before) if before.isdecimal() and len(before) < 10 else None
+    return CallPage(approval, Conversation(approval, desk.user.pk, position))
 
 
 def _listed(approvals: QuerySet[Approval]) -> QuerySet[Approval]:

@@ -32,6 +32,23 @@ def test_nobody_else_sees_or_decides_a_call(tenant, outsider, reviewer):
     assert reviewer.get("/review/").texts(".row strong") == ["wire"]
 
 
+def test_a_reserved_call_is_left_out_of_the_conversation_that_others_read(tenant, reviewer):
+    reserve(tenant, "wire", reviewer.user)
+    reserved = ask(tenant, "wire", to="Secret", session="main")
+    tenant.chat.say("Any news?", "main")  # so that the result is told later, in a note
+    reviewer.post(reserved.path)
+    tenant.chat.wait(reserved.run_id, "done")
+    later = ask(tenant, session="main")
+
+    def asides(visitor):
+        return visitor.get(later.path).texts(".lines .aside")
+
+    assert [text.split()[0] for text in asides(reviewer)] == ["Asks", "The", "Relay"]
+    assert asides(Visitor.member(tenant, "admin")) == [
+        "A call that only other reviewers see Its tool names them."
+    ]
+
+
 def test_no_link_and_no_other_site_decides_anything(tenant, reviewer):
     call = ask(tenant)
     for path in paths_of(call):

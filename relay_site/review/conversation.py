@@ -1,0 +1,81 @@
+"""The conversation that led to a call, as far as one reviewer may read it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from django.db.models import Subquery
+
+from runs_app.models import Approval
+from sessions_app.jsontext import Json
+from sessions_app.models import Message
+
+MESSAGES_SHOWN = 30
+SPEAKERS = {"prompt": "User", "answer": "Agent", "interrupted": "Agent"}
+
+
+class Line(NamedTuple):
+    kind: str  # user, agent, aside (folded away) or label
+    title: str
+    content: Any = None
+
+
+@dataclass
+class Conversation:
+    approval: Approval
+    user_id: int | None
+    before: int | None = None  # only the messages before this position
+
+    @cached_property
+    def lines(self) -> list[Line]:
+        lines = []
+        for message in reversed(self._messages[:MESSAGES_SHOWN]):
+            if message.context:
+                lines.append(Line("aside", "Context for the agent", message.context))
+            lines += filter(None, (self._line(message, block) for block in message.content))
+        return lines
+
+    @property
+    def earlier(self) -> int | None:
+        """The `before` that shows more of it, if there is more."""
+        has_more = len(self._messages) > MESSAGES_SHOWN
+        return self._messages[MESSAGES_SHOWN - 1].position if has_more else None
+
+    @cached_property
+    def _messages(self) -> list[Message]:
+        """Newest first, from the answer that made the call, and one more than are shown."""
+        approval = self.approval
+        messages = Message.objects.filter(session_id=approval.run.session_id).order_by("-position")
+        asking = messages.filter(run_id=approval.run_id, created_at__lte=approval.created_at)
+        messages = messages.filter(position__lte=Subquery(asking.values("position")[:1]))
+        if self.before is not None:
+            messages = messages.filter(position__lt=self.before)
+        return list(messages[: MESSAGES_SHOWN + 1])
+
+    @cached_property
+    def _reserved(self) -> set[str]:
+        """The model's ids for the session's calls that only other reviewers may see."""
+        approvals = Approval.objects.filter(run__session_id=self.approval.run.session_id)
+        others = approvals.exclude(pk__in=approvals.open_to(self.user_id).values("pk"))
+        return set(others.values_list("call__block_id", flat=True))
+
+    def _line(self, message: Message, block: Json) -> Line | None:
+        match block["type"]:
+            case "tool_use":
+                return self._call_line(message, block)
+            case "tool_result" if block["tool_use_id"] not in self._reserved:
+                return Line("aside", "The tool answered", block["content"])
+            case "text" if message.kind in SPEAKERS and block["text"].strip():
+                return Line(SPEAKERS[message.kind].lower(), SPEAKERS[message.kind], block["text"])
+            case "text" if message.kind == "note":
+                is_reserved = any(id in block["text"] for id in self._reserved)
+                return None if is_reserved else Line("aside", "Relay told the agent", block["text"])
+        return None
+
+    def _call_line(self, message: Message, block: Json) -> Line:
+        approval = self.approval
+        if message.run_id == approval.run_id and block["id"] == approval.call.block_id:
+            return Line("label", f"Asks to call {approval.name}")
+        if block["id"] in self._reserved:
+            return Line("aside", "A call that only other reviewers see", "Its tool names them.")
+        return Line("aside", f"Asks to call {block['name']}", block["input"])
