@@ -7,11 +7,12 @@ bus, or on a second process staying alive.
 import asyncio
 import time
 
+from cachetools import TTLCache
 from django.conf import settings
 
 from runs_app import topics
 from runs_app.engine.execution import Cancelled, Execution
-from runs_app.engine.links import Answer, Ending, Exchange, Link, agent_failure, links
+from runs_app.engine.links import Address, Answer, Ending, Exchange, Link, agent_failure, links
 from runs_app.engine.tool_calls import load_calls
 from runs_app.engine.transcript import Kind, Line, Transcript, load_last, text_block
 from runs_app.envelopes import Envelope
@@ -26,6 +27,9 @@ from skills_app.plans import Plan
 
 OFFER_SECONDS = 0.1
 TICK_SECONDS = 0.5
+
+# Saves a query for each of an agent's many waiting events.
+_seen_elsewhere: TTLCache[Address, bool] = TTLCache(10_000, TICK_SECONDS)
 
 
 async def drive(execution: Execution, plan: Plan | None, in_new_session: bool) -> None:
@@ -168,11 +172,12 @@ class Delivery:
 
     async def _is_online(self) -> bool:
         address = self._exchange.address
-        return (
-            address in links.open
-            or await self._execution.read(presence.is_online_elsewhere, *address)
-            or address in links.open
-        )
+        if address in links.open or address in _seen_elsewhere:
+            return True
+        if await self._execution.read(presence.is_online_elsewhere, *address):
+            _seen_elsewhere[address] = True
+            return True
+        return address in links.open
 
     async def _pause(self, seconds: float) -> bool:
         """Returns whether the exchange has ended."""

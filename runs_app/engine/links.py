@@ -71,18 +71,14 @@ class Exchange:
     def say(self, token: str) -> None:
         self.heard_at = time.monotonic()
         if self.execution.text_length + len(token) > MAX_ANSWER_CHARACTERS:
-            self.end(_too_long())
+            limit = f"{MAX_ANSWER_CHARACTERS:,} characters"
+            self.end(agent_failure("AGENT_ERROR", f"The agent's tokens are over {limit}."))
         elif token and not self.ending.done():
             self.execution.say(token)
 
     def end(self, ending: Ending) -> None:
         if not self.ending.done():
-            is_long = isinstance(ending, Answer) and len(ending.text) > MAX_ANSWER_CHARACTERS
-            self.ending.set_result(_too_long() if is_long else ending)
-
-
-def _too_long() -> RelayError:
-    return agent_failure("AGENT_ERROR", f"The answer is over {MAX_ANSWER_CHARACTERS:,} characters.")
+            self.ending.set_result(ending)
 
 
 class Links:

@@ -2,8 +2,9 @@
 
 import asyncio
 import functools
+import logging
 from collections.abc import AsyncIterator, Iterator
-from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, contextmanager
 
 from cachetools import LRUCache
 
@@ -11,19 +12,20 @@ from runs_app import topics
 from runs_app.engine.links import Ending, Exchange, Link, Wire, links
 from runs_app.engine.worker import worker
 from runs_app.store import handover, presence
+from runs_app.store.handover import Claim
 from runs_app.store.writer import on_writer
 from sessions_app.background import repeat, spawn
 from sessions_app.bus import bus
-from sessions_app.database import AWAY, in_thread
+from sessions_app.database import RETRY_SECONDS, in_thread, patiently
 from sessions_app.ids import new_id
 from skills_app.agent_tokens import retire_old_tokens
 from skills_app.models import Agent
 
-RETRY_SECONDS = 0.25
+logger = logging.getLogger(__name__)
 
 # So that an agent that talks on about a finished event costs one query, not one per token.
-_not_theirs: LRUCache[tuple[int, str], bool] = LRUCache(10_000)
-_taking: dict[str, asyncio.Task[None]] = {}
+_void: LRUCache[Claim, bool] = LRUCache(10_000)
+_claims: dict[str, Claim] = {}  # by run id
 _listening = ExitStack()
 
 
@@ -36,7 +38,7 @@ async def present(agent: Agent) -> AsyncIterator[None]:
         await in_thread(presence.arrive, socket_id, agent)
         yield
     finally:
-        spawn(_leave(socket_id))
+        spawn(patiently(presence.leave, socket_id))
 
 
 @contextmanager
@@ -71,41 +73,39 @@ async def _see_stored(link: Link, exchange: Exchange, ending: Ending) -> None:
 
 
 async def _fetch(link: Link, run_id: str) -> Exchange | None:
-    while (link.agent.pk, run_id) not in _not_theirs:
+    claim = Claim(*link.address, run_id)
+    while claim not in _void and run_id not in links.exchanges:
+        if not await patiently(handover.holds, claim):
+            _void[claim] = True
+            break
+        if run_id not in worker.executions:
+            _make(claim)
+        while _is_arriving(run_id):  # noqa: ASYNC110
+            await asyncio.sleep(0.002)
+    return links.exchanges.get(run_id)
+
+
+def _is_arriving(run_id: str) -> bool:
+    return (run_id in _claims or run_id in worker.executions) and run_id not in links.exchanges
+
+
+def _make(claim: Claim) -> None:
+    if not _claims:
+        spawn(_take_claimed())
+    _claims.setdefault(claim.run_id, claim)
+
+
+async def _take_claimed() -> None:
+    """Claims that are made during one commit share the next."""
+    while batch := _claims.copy():
         try:
-            if not await in_thread(handover.awaits_answer, link.agent, run_id):
-                _not_theirs[link.agent.pk, run_id] = True
-            elif run_id not in worker.executions:
-                await asyncio.shield(_take(link.agent, run_id, None))
-        except AWAY:
-            await asyncio.sleep(RETRY_SECONDS)
-            continue
-        if exchange := await _once_listening(link, run_id):
-            return exchange
-    return None
-
-
-async def _once_listening(link: Link, run_id: str) -> Exchange | None:
-    while run_id in worker.executions and (link.agent.pk, run_id) not in _not_theirs:
-        if exchange := links.exchanges.get(run_id):
-            return exchange
-        await asyncio.sleep(0.002)
-    return None
-
-
-def _take(agent: Agent, run_id: str, offered_by: str | None) -> asyncio.Task[None]:
-    async def take() -> None:
-        try:
-            if run := await on_writer(handover.take, agent, run_id, offered_by):
+            for run in await on_writer(handover.take, batch):
                 worker.launch(run)
-        except AWAY:
-            await asyncio.sleep(RETRY_SECONDS)  # the next offer or frame tries again
-        finally:
-            del _taking[run_id]
-
-    if run_id not in _taking:
-        _taking[run_id] = spawn(take())
-    return _taking[run_id]
+        except Exception as error:  # the next offer or frame claims it again
+            logger.warning("Agents' runs could not be taken: %s", error)
+            await asyncio.sleep(RETRY_SECONDS)
+        for run_id in batch:
+            del _claims[run_id]
 
 
 @functools.cache
@@ -117,9 +117,9 @@ def _start() -> None:
 
 
 def _consider(offer: tuple[int, str, str, str]) -> None:
-    tenant_id, agent_id, run_id, process = offer
-    if (own := links.open.get((tenant_id, agent_id))) and not links.is_draining:
-        _take(own[0].agent, run_id, process)
+    claim = Claim(*offer)
+    if (claim.tenant_id, claim.agent_id) in links.open and not links.is_draining:
+        _make(claim)
 
 
 def _call_off(notice: tuple[int, str, str]) -> None:
@@ -133,10 +133,3 @@ async def _survey() -> None:
         await in_thread(retire_old_tokens)
         for offer in await in_thread(handover.stranded):
             _consider(offer)
-
-
-async def _leave(socket_id: str) -> None:
-    while True:
-        with suppress(*AWAY):
-            return await in_thread(presence.leave, socket_id)
-        await asyncio.sleep(RETRY_SECONDS)

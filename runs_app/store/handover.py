@@ -1,6 +1,7 @@
 """Moving a connected agent's run to the process that has the agent's socket."""
 
 from datetime import timedelta
+from typing import NamedTuple
 
 from django.db import transaction
 from django.db.models import QuerySet
@@ -12,7 +13,6 @@ from runs_app.store.journal import new_stamp
 from runs_app.store.locks import lock_tenants
 from sessions_app import bulk
 from sessions_app.bus import PROCESS, bus
-from skills_app.models import Agent
 
 STRANDED_AFTER = timedelta(seconds=1)
 
@@ -23,32 +23,45 @@ _AHEAD = """
 """
 
 
+class Claim(NamedTuple):
+    """A socket's claim on a run that was offered or, with no offer, that its agent speaks of."""
+
+    tenant_id: int
+    agent_id: str
+    run_id: str
+    offered_by: str | None = None
+
+    def holds_for(self, run: Run) -> bool:
+        if (run.tenant_id, run.agent) != (self.tenant_id, self.agent_id):
+            return False
+        if self.offered_by:
+            return not run.rounds and run.process == self.offered_by
+        return bool(run.rounds)
+
+
 def _running() -> QuerySet[Run]:
     return Run.objects.filter(status="running", kind="connected")
 
 
-def awaits_answer(agent: Agent, run_id: str) -> bool:
-    """Whether this agent was handed the run's event, and has yet to answer it."""
-    its_own = _running().filter(tenant_id=agent.tenant_id, agent=agent.agent_id)
-    return its_own.filter(pk=run_id, rounds=1).exists()
+def holds(claim: Claim) -> bool:
+    return any(map(claim.holds_for, _running().filter(tenant_id=claim.tenant_id, pk=claim.run_id)))
 
 
 @transaction.atomic
-def take(agent: Agent, run_id: str, offered_by: str | None) -> Run | None:
-    """Take a run that was offered or, with no offer, one whose event the agent already has."""
-    lock_tenants(agent.tenant_id)
-    state = {"rounds": 0, "process": offered_by} if offered_by else {"rounds": 1}
-    its_own = _running().filter(tenant_id=agent.tenant_id, agent=agent.agent_id)
-    for run in its_own.filter(pk=run_id, **state).select_related("tenant"):
+def take(claims: dict[str, Claim]) -> list[Run]:
+    """The new stamp fences out the process that had the run."""
+    lock_tenants(*(claim.tenant_id for claim in claims.values()))
+    found = _running().filter(pk__in=claims).select_related("tenant")
+    runs = [run for run in found if claims[run.id].holds_for(run)]
+    for run in runs:
         run.process, run.stamp = PROCESS, new_stamp()
-        bulk.update(Run, [bulk.row(run, ("id", "process", "stamp"))])
         bus.publish_on_commit(topics.moved(run.id), PROCESS)
-        return run
-    return None
+    bulk.update(Run, [bulk.row(run, ("id", "process", "stamp")) for run in runs])
+    return runs
 
 
 def stranded() -> list[tuple[int, str, str, str]]:
-    """The tenant, agent, id and process of each run whose offer the bus may have lost."""
+    """The offers that the bus may have lost."""
     waiting = _running().filter(rounds=0, started_at__lt=timezone.now() - STRANDED_AFTER)
     return list(waiting.exclude(process=PROCESS).values_list("tenant_id", "agent", "id", "process"))
 

@@ -21,7 +21,7 @@ def leave(socket_id: str) -> None:
 def with_presence(agents: QuerySet[Agent]) -> QuerySet[Any]:
     """Each with `is_online`: whether it can take an event now."""
     has_socket = Exists(Presence.objects.live().filter(agent=OuterRef("pk")))
-    return agents.annotate(is_online=Q(kind=Agent.Kind.HOSTED) | has_socket)
+    return agents.annotate(is_online=Q(kind=Agent.Kind.HOSTED) | Q(has_socket))
 
 
 def online_agents(tenant_id: int) -> set[str]:

@@ -69,6 +69,13 @@ def test_an_endless_answer_is_ended(app, bot):
     assert bot.next() == {"type": "cancel", "event_id": event_id}
 
 
+def test_an_oversized_reply_is_refused_and_ends_its_event(app, bot):
+    app.event()
+    bot.reply(bot.take()["event_id"], "x" * 2**20)
+    assert bot.until("error")[-1]["code"] == "PAYLOAD_TOO_LARGE"
+    assert app.ending()["code"] == "AGENT_ERROR"
+
+
 @pytest.mark.once
 @pytest.mark.both_servers
 def test_a_socket_that_stops_reading_costs_little_and_slows_nobody(dial, server, tenant, app, bot):

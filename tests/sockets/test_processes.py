@@ -68,21 +68,6 @@ def test_an_agent_may_answer_on_its_socket_to_another_process(dial, tenant, toke
     assert bot.unread() == other.unread() == app.unread() == []
 
 
-def test_the_apps_process_dies_and_nothing_is_lost(dial, servers, tenant, app, bot):
-    first, second = app.event(), app.event()
-    bot.say(bot.take()["event_id"], "One ")
-    servers[0].kill()
-    bot.say(first, "two")
-    bot.reply(first, "One two")
-    bot.reply(bot.take()["event_id"], "Three")
-    again = dial(App, servers[1].url, tenant.chat.key)
-    again.send("resume", event_id=first)
-    assert "".join(tokens(again.finish())) == "One two"
-    again.send("resume", event_id=second)
-    assert again.ending()["reply"] == "Three"
-    assert bot.unread() == again.unread() == []
-
-
 @pytest.mark.parametrize("end", ["kill", "stop"])
 def test_the_agents_process_ends_and_it_finishes_elsewhere(dial, servers, token, app, bot, end):
     early, late = app.event("bot", "a"), app.event("bot", "b")
@@ -110,20 +95,37 @@ def test_events_cross_processes_while_redis_is_away(servers, app, bot):
         redis.thaw()
 
 
-def test_agents_that_fall_silent_leave_or_die_with_their_process(dial, servers):
-    site = servers[0].site
+def test_the_apps_process_dies_and_nothing_is_lost(dial, servers, tenant, app, bot):
+    first, second = app.event(), app.event()
+    bot.say(bot.take()["event_id"], "One ")
+    servers[0].kill()
+    bot.say(first, "two")
+    bot.reply(first, "One two")
+    bot.reply(bot.take()["event_id"], "Three")
+    again = dial(App, servers[1].url, tenant.chat.key)
+    again.send("resume", event_id=first)
+    assert "".join(tokens(again.finish())) == "One two"
+    again.send("resume", event_id=second)
+    assert again.ending()["reply"] == "Three"
+    assert bot.unread() == again.unread() == []
+
+
+def test_agents_that_fall_silent_leave_or_die_with_their_process(dial, pair):
+    site, doomed = pair[0].site, pair[1]
+    pair[0].kill()  # so that the impatient one is left to take over
     server = site.server(**SETTINGS, **IMPATIENT).start()
-    servers[0].kill()  # so that the impatient one is left to take over
+    if not doomed.running:
+        doomed.start()
     tenant = site.tenant(server)
     app, agents, events = dial(App, server.url, tenant.chat.key), {}, {}
-    for name, at in {"silent": server, "leaves": server, "dies": servers[1]}.items():
+    for name, at in {"silent": server, "leaves": server, "dies": doomed}.items():
         token = tenant.save("agents", agent_id=name, kind="connected")["token"]
         agents[name] = dial(Agent, at.url, token)
     for name, agent in agents.items():
         events[name] = app.event(name)
         agent.take()
     agents["leaves"].close()
-    servers[1].kill()
+    doomed.kill()
     endings = [app.next() for _ in agents]
     assert {each["agent_id"]: each["code"] for each in endings} == {
         "silent": "AGENT_TIMEOUT",

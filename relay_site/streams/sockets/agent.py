@@ -1,7 +1,7 @@
 """`/v1/ws/agent`: a connected agent is sent events, and sends back tokens and replies."""
 
 import asyncio
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, suppress
 from typing import Literal
 
 import msgspec
@@ -31,6 +31,12 @@ class _Token(msgspec.Struct):
     type: Literal["token"]
     event_id: str
     token: str
+
+
+class _Subject(msgspec.Struct):
+    """Decoding this skips the rest of a frame without building it."""
+
+    event_id: str
 
 
 _decode_token = msgspec.json.Decoder(_Token).decode
@@ -72,8 +78,16 @@ class AgentSocket(Socket[AgentCaller]):
         try:
             frame = _decode_token(text)
         except (msgspec.MsgspecError, RecursionError):
-            return await self._act(frames.parse(text))
+            return await self._act(await frames.parse(text))
         return await self._say(frame.event_id, jsontext.clean_text(frame.token))
+
+    async def handle_oversized(self, text: str) -> None:
+        """Its event can no longer be answered in full, so the app need not wait for the timeout."""
+        with suppress(msgspec.MsgspecError, RecursionError):
+            event_id = msgspec.json.decode(text, type=_Subject).event_id
+            failure = service.agent_failure("AGENT_ERROR", "The agent sent a frame over 1 MiB.")
+            await switchboard.end(self._link, frames.run_id_of(event_id), failure)
+        await super().handle_oversized(text)
 
     async def _act(self, frame: Json) -> None:
         match frame.get("type"):

@@ -19,7 +19,6 @@ from sessions_app.database import in_thread
 from sessions_app.errors import RelayError, invalid, not_found
 from sessions_app.jsontext import Json, for_wire
 
-MAX_FRAME_CHARACTERS = 2**20
 MAX_PAYLOAD_BYTES = 65_536
 MAX_THREAD_ID = 65_536
 MAX_ID = 200
@@ -43,9 +42,7 @@ class AppSocket(Socket[Caller]):
                 task.cancel()  # the runs go on
 
     async def handle(self, text: str) -> None:
-        if len(text) > MAX_FRAME_CHARACTERS:
-            raise RelayError("body_too_large", "The frame is over the limit of 1 MiB.")
-        frame = frames.parse(text)
+        frame = await frames.parse(text)
         try:
             await self._act(frame, text)
         except Exception as error:
@@ -54,7 +51,7 @@ class AppSocket(Socket[Caller]):
     async def _act(self, frame: Json, text: str) -> None:
         match frame.get("type"):
             case "event":
-                await self._start(frame, _envelope_in(frame, text))
+                await self._start(frame, text)
             case "resume":
                 await self._resume(await in_thread(self._find, frame))
             case "cancel":
@@ -67,12 +64,14 @@ class AppSocket(Socket[Caller]):
             case other if other != "pong":
                 raise invalid("type", "Choose one of: event, discover, ping, resume, cancel.")
 
-    async def _start(self, frame: Json, envelope: Envelope) -> None:
+    async def _start(self, frame: Json, text: str) -> None:
         agent_id, client_id = _id_in(frame, "agent_id"), frame.get("client_id")
         key = None if client_id is None else _id_in(frame, "client_id")
         self._check_room()
         order = await in_thread(
-            lambda: service.prepare_event(self.authenticate(), agent_id, envelope, key)
+            lambda: service.prepare_event(
+                self.authenticate(), agent_id, _envelope_in(frame, text), key
+            )
         )
         run = (await service.start(order)).run
         replies = Replies(run, self.caller.app.name)

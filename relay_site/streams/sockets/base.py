@@ -1,8 +1,9 @@
 """What both kinds of socket do alike: check the token, read frames, and give up on a stall."""
 
 import asyncio
+import itertools
 from collections.abc import Iterable
-from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext, suppress
 from typing import Any, Generic, TypeVar
 from urllib.parse import parse_qs
 
@@ -11,11 +12,13 @@ from channels.generic.websocket import AsyncWebsocketConsumer
 from relay_site.api.errors import as_relay_error
 from relay_site.streams.sockets import frames
 from sessions_app import revocations
-from sessions_app.database import in_thread
+from sessions_app.database import AWAY, in_thread
 from sessions_app.errors import RelayError, invalid
 from sessions_app.ids import new_id
 from sessions_app.jsontext import Json
 
+MAX_FRAME = 2**20  # characters
+FRAMES_AT_ONCE = 500
 STALL_SECONDS = 30
 
 # Close codes, from the range that is left to applications.
@@ -40,30 +43,49 @@ class Socket(AsyncWebsocketConsumer, Generic[Holder]):
     def before_accepting(self) -> AbstractAsyncContextManager[object]:
         return nullcontext()
 
+    async def handle_oversized(self, text: str) -> None:
+        raise RelayError("body_too_large", "The frame is over the limit of 1 MiB.")
+
     async def serve(self) -> None:
-        while (message := await self._receive())["type"] == "websocket.receive":
+        for count in itertools.count(1):
+            if (message := await self._receive())["type"] != "websocket.receive":
+                return
             try:
                 if (text := message.get("text")) is None:
                     raise invalid("frame", "Send JSON in text frames, not binary ones.")
-                await self.handle(text)
+                await (self.handle if len(text) <= MAX_FRAME else self.handle_oversized)(text)
             except Exception as error:
                 await self.refuse(error)
+            if not count % FRAMES_AT_ONCE:
+                await asyncio.sleep(0)  # frames that have arrived are read without a pause
 
     async def __call__(self, scope: Json, receive: Any, send: Any) -> None:
         self.base_send, self._receive, self.token = send, receive, _token_in(scope)
         self._sending, self._close_code = asyncio.Lock(), 0
         await receive()
-        try:
-            self.caller = await in_thread(self.authenticate)
-        except RelayError:
-            return await self.close()
-        async with self.before_accepting():
+        async with AsyncExitStack() as stack:
+            try:
+                self.caller = await in_thread(self.authenticate)
+                await stack.enter_async_context(self.before_accepting())
+            except RelayError:
+                return await self.close()
+            except AWAY:
+                return await self._ask_to_retry(scope)
             await self.accept()
             await self._live()
         if self._close_code:
             with suppress(Exception):  # it may have stopped reading, or be gone
                 await asyncio.wait_for(self.close(self._close_code), 1)
         return None
+
+    async def _ask_to_retry(self, scope: Json) -> None:
+        """Clients take a 403 to be final."""
+        if "websocket.http.response" in scope.get("extensions", ()):
+            await self.base_send({"type": "websocket.http.response.start", "status": 503})
+            await self.base_send({"type": "websocket.http.response.body", "body": b""})
+        else:
+            await self.accept()
+            await self.close(STOPPING)
 
     async def _live(self) -> None:
         with suppress(TimeoutError):

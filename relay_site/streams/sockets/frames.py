@@ -1,5 +1,6 @@
 """The protocol's frames: reading those that come in, and wording those that go out."""
 
+import asyncio
 import json
 import re
 from typing import Any, NoReturn
@@ -10,6 +11,8 @@ from sessions_app.errors import RelayError, invalid
 from sessions_app.jsontext import Json, for_wire
 
 PING, PONG = '{"type":"ping"}', '{"type":"pong"}'
+# Characters. A longer frame would hold up every other socket while it was parsed.
+PARSED_IN_PLACE = 16_384
 
 _CODES = {
     "agent_not_found": "AGENT_NOT_FOUND",
@@ -23,6 +26,7 @@ _CODES = {
     "idempotency_conflict": "INVALID_MESSAGE",
     "event_not_found": "INVALID_MESSAGE",
 }
+_EVENT_ID = re.compile("evt_[0-9a-f]{32}")
 _MEMBER = re.compile(r'\s*[{,]\s*("(?:[^"\\]++|\\.)*+")\s*:\s*')
 
 
@@ -38,12 +42,14 @@ def event_id_of(run_id: str) -> str:
 
 
 def run_id_of(event_id: str) -> str:
-    return f"run_{event_id[4:]}" if event_id.startswith("evt_") else ""
+    """Empty for what cannot be an event's id, which might not be safe to look up."""
+    return f"run_{event_id[4:]}" if _EVENT_ID.fullmatch(event_id) else ""
 
 
-def parse(text: str) -> Json:
+async def parse(text: str) -> Json:
     try:
-        frame = jsontext.parse(text)
+        is_brief = len(text) < PARSED_IN_PLACE
+        frame = jsontext.parse(text) if is_brief else await asyncio.to_thread(jsontext.parse, text)
     except ValueError as error:
         raise invalid("frame", f"This is not valid JSON: {error}") from None
     if not isinstance(frame, dict):
