@@ -4,6 +4,7 @@ import asyncio
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from django.db import InterfaceError, InternalError, OperationalError, connection
@@ -12,6 +13,7 @@ T = TypeVar("T")
 
 # The failures that are about the database, not the statement, and that may pass.
 AWAY = (OperationalError, InterfaceError, InternalError)
+RETRY_SECONDS = 0.25
 
 _outages = 0
 _thread = threading.local()
@@ -45,3 +47,11 @@ def note_outage() -> None:
 
 
 in_thread = Threads("database", 4)
+
+
+async def patiently(work: Callable[..., T], *args: Any) -> T:
+    """Do the work in a thread, waiting out an outage."""
+    while True:
+        with suppress(*AWAY):
+            return await in_thread(work, *args)
+        await asyncio.sleep(RETRY_SECONDS)

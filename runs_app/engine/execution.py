@@ -14,7 +14,7 @@ from runs_app.store.steps import Standing
 from runs_app.store.writer import writer
 from sessions_app.background import spawn
 from sessions_app.bus import bus
-from sessions_app.database import AWAY, in_thread
+from sessions_app.database import AWAY, RETRY_SECONDS, patiently
 from skills_app.catalog import Catalog, catalog_of
 
 T = TypeVar("T")
@@ -22,7 +22,6 @@ T = TypeVar("T")
 # How long an event, or text, may wait for a commit that was going to happen anyway.
 EVENT_SECONDS = 0.03
 TEXT_SECONDS = 2
-RETRY_SECONDS = 0.25
 
 
 class Cancelled(Exception):
@@ -87,10 +86,7 @@ class Execution(Journal):
 
     async def read(self, query: Callable[..., T], *args: Any) -> T:
         """Read from the database, waiting out an outage."""
-        while True:
-            with suppress(*AWAY):
-                return await in_thread(query, *args)
-            await asyncio.sleep(RETRY_SECONDS)
+        return await patiently(query, *args)
 
     def release(self) -> None:
         self._stop_timer()

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from typing import Any, TypedDict
 
 from runs_app.budgets import Hold
-from runs_app.events import Entry, RunEvent, Text
+from runs_app.events import Entry, Error, RunEvent, Text
 from runs_app.models import Approval, Run, ToolCall
 from runs_app.models.usage import totals
 from sessions_app import bulk, jsontext
@@ -168,10 +168,11 @@ class Journal:
     def fail(self, error: RelayError, calls: Iterable[ToolCall] = ()) -> None:
         self._close(Run.Status.FAILED, calls)
         code = "internal_error" if error.code == "internal" else error.code
-        self.run.error = {"code": code, "message": error.message}
+        event: Error = {"type": "error", "code": code, "message": error.message}
         if error.details:
-            self.run.error["details"] = error.details
-        self.emit({"type": "error", **self.run.error})  # type: ignore[typeddict-item]
+            event["details"] = error.details
+        self.run.error = {key: value for key, value in event.items() if key != "type"}
+        self.emit(event)
 
     def _close(self, status: Run.Status, calls: Iterable[ToolCall]) -> None:
         """However a run ends, it leaves no money reserved and no call without a result."""
