@@ -2,6 +2,7 @@
 
 import io
 import tempfile
+import time
 from typing import IO, Any
 
 from django.core.handlers.asgi import ASGIRequest
@@ -10,7 +11,10 @@ from django.http import HttpResponseBase, StreamingHttpResponse
 from django.urls import Resolver404, get_resolver
 
 from relay_site.api.errors import error_response
+from relay_site.operations import requests
+from relay_site.operations.probes import health
 from relay_site.streams.handoff import Handoff, start_message
+from sessions_app import logs
 from sessions_app.database import Threads, in_thread
 from sessions_app.errors import RelayError
 from sessions_app.ids import new_id
@@ -18,7 +22,8 @@ from sessions_app.ids import new_id
 MAX_BODY_BYTES = 2**20
 MAX_UPLOAD_BYTES = 32 * 2**20
 UPLOAD_PATHS = ("/admin/", "/v1/connectors/", "/v1/documents")
-API_PATHS = ("/v1/", "/health")
+API_PATHS = ("/v1/", "/ready/", "/metrics/")
+PROBES = ("/health", "/ready", "/metrics")
 
 # Pages have their own threads, so that a slow one never holds up the API.
 _on_page_thread = Threads("pages", 4)
@@ -30,25 +35,34 @@ class HttpHandler:
         self._pages.load_middleware()
 
     async def __call__(self, scope: dict[str, Any], receive: Any, send: Any) -> None:
-        scope["request_id"] = request_id = new_id("req")
+        started, scope["request_id"] = time.monotonic(), new_id("req")
+        logs.begin(request_id=scope["request_id"])
         try:
-            with await _read_body(scope, receive) as body:
-                if f"{scope['path']}/".startswith(API_PATHS):
-                    response = await in_thread(_call_api, scope, body)
-                else:
-                    response = await _on_page_thread(self._call_page, scope, body)
+            response = await self._respond(scope, receive)
         except ConnectionError:
             return
         except Exception as error:
-            response = error_response(error, request_id)
-        response["X-Request-Id"] = request_id
+            response = error_response(error, scope["request_id"])
+        response["X-Request-Id"] = scope["request_id"]
         if isinstance(response, Handoff):
             await response.consumer(scope | {"response": response}, receive, send)
         else:
             await _send(response, send)
+        if scope["path"] not in PROBES:
+            requests.record(scope, response.status_code, time.monotonic() - started)
+
+    async def _respond(self, scope: dict[str, Any], receive: Any) -> HttpResponseBase:
+        if scope["path"] == "/health":
+            return health()  # on no thread, since they may all be waiting for the database
+        with await _read_body(scope, receive) as body:
+            if f"{scope['path']}/".startswith(API_PATHS):
+                return await in_thread(_call_api, scope, body)
+            return await _on_page_thread(self._call_page, scope, body)
 
     def _call_page(self, scope: dict[str, Any], body: IO[bytes]) -> HttpResponseBase:
-        response = self._pages.get_response(ASGIRequest(scope, body))
+        response = self._pages.get_response(request := ASGIRequest(scope, body))
+        if request.resolver_match:
+            scope["route"] = request.resolver_match.route
         if isinstance(response, Handoff):
             del response["Content-Length"]  # middleware has measured a body that is yet to come
         return response
@@ -61,6 +75,7 @@ def _call_api(scope: dict[str, Any], body: IO[bytes]) -> HttpResponseBase:
         request.resolver_match = match = get_resolver().resolve(scope["raw_path"].decode("latin-1"))
     except Resolver404:
         raise RelayError("not_found", "There is no such route.") from None
+    scope["route"] = match.route
     response = match.func(request, *match.args, **match.kwargs)
     return response.render() if hasattr(response, "render") else response
 

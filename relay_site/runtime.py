@@ -8,14 +8,18 @@ from typing import Any
 from relay_site import chores
 from relay_site.notices.courier import courier
 from runs_app.engine.worker import worker
+from runs_app.store import retention
 from sessions_app import revocations
 from sessions_app.background import repeat, spawn
 from sessions_app.bus import bus
+from sessions_app.database import Threads
 from skills_app import discovery
 from skills_app.network.guard import close_sessions
 from skills_app.tools.sandbox import pool
 
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+
+_on_retention = Threads("retention", 1)
 
 
 class Runtime:
@@ -65,6 +69,7 @@ class Runtime:
         await worker.start()
         spawn(repeat(revocations.check, every=revocations.CHECK_SECONDS))
         spawn(repeat(discovery.refresh_due, every=60))
+        spawn(repeat(lambda: _on_retention(retention.sweep), every=3600))
         chores.start()
         courier.start()
         # Modules live for ever, so the collector need not walk them, nor run so often.

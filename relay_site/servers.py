@@ -1,12 +1,15 @@
 """Running the application on uvicorn or on Daphne."""
 
 import asyncio
+import os
 import signal
 import socket
+import tempfile
 from typing import Any
 
 from django.conf import settings
 
+from relay_site.operations.metrics import SHARED_FOLDER
 from relay_site.runtime import STOP_SIGNALS, runtime
 
 # Far over the protocol's limits, so that a frame past those is read, and gets its error.
@@ -33,7 +36,9 @@ def run_uvicorn(listener: socket.socket, workers: int) -> None:
         timeout_graceful_shutdown=settings.RELAY_DRAIN_SECONDS + 1,
     )
     if workers > 1:
-        Multiprocess(config, [listener]).run()
+        with tempfile.TemporaryDirectory(prefix="relay-metrics-") as folder:
+            os.environ[SHARED_FOLDER] = folder
+            Multiprocess(config, [listener]).run()
         return
     for each in STOP_SIGNALS:  # uvicorn raises the signal again after a clean shutdown
         signal.signal(each, lambda *_: None)

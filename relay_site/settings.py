@@ -37,6 +37,8 @@ RELAY_MAX_DOCUMENTS_MB = env.int("RELAY_MAX_DOCUMENTS_MB", 2048)
 RELAY_MAX_PASSAGES = env.int("RELAY_MAX_PASSAGES", 500_000)
 ANTHROPIC_API_KEY = env.str("ANTHROPIC_API_KEY", "")
 ANTHROPIC_BASE_URL = env.str("ANTHROPIC_BASE_URL", "") or "https://api.anthropic.com"
+RELAY_METRICS_TOKEN = env.str("RELAY_METRICS_TOKEN", "")
+RELAY_LOG_LEVEL = env.str("RELAY_LOG_LEVEL", "INFO").upper()
 REDIS_URL = env.str("REDIS_URL", "")
 EMAIL_URL = env.str("EMAIL_URL", "")
 
@@ -46,12 +48,17 @@ DEBUG = False
 SECRET_KEY = env.str("RELAY_SECRET_KEY", "") or kept_secret(
     RELAY_DATA_DIR / "secret_key", lambda: secrets.token_urlsafe(50)
 )
+SECRET_KEY_FALLBACKS = list(filter(None, [env.str("RELAY_OLD_SECRET_KEY", "")]))
 ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]"]
 if RELAY_PUBLIC_URL:
     _public = urlsplit(RELAY_PUBLIC_URL)
     ALLOWED_HOSTS.append(_public.hostname or "")
     CSRF_TRUSTED_ORIGINS = [f"{_public.scheme}://{_public.netloc}"]
-SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = RELAY_PUBLIC_URL.startswith("https:")
+if RELAY_PUBLIC_URL.startswith("https:"):  # a proxy ends TLS, and says so in this header
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+    SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = True
+    SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
+    SECURE_HSTS_SECONDS = 365 * 24 * 3600
 AUTH_PASSWORD_VALIDATORS = [
     {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
     for name in ("UserAttributeSimilarity", "MinimumLength", "CommonPassword", "NumericPassword")
@@ -184,8 +191,15 @@ WHITENOISE_USE_FINDERS = True
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s %(message)s"}},
-    "handlers": {"console": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "formatters": {"json": {"()": "sessions_app.logs.JsonFormatter"}},
+    "handlers": {"console": {"class": "logging.StreamHandler", "formatter": "json"}},
+    # Libraries stay at WARNING, because below it they log URLs and bodies.
     "root": {"handlers": ["console"], "level": "WARNING"},
-    "loggers": {"django": {"handlers": [], "level": "ERROR"}},
+    "loggers": {
+        "django": {"handlers": [], "level": "ERROR"},
+        **{
+            app: {"level": RELAY_LOG_LEVEL}
+            for app in ("relay_site", "runs_app", "skills_app", "sessions_app")
+        },
+    },
 }

@@ -34,7 +34,8 @@ def migrate() -> None:
         except InvalidToken:
             raise CommandError(
                 "This database was set up with another secret key. Set RELAY_SECRET_KEY to that "
-                "key, which is in the file secret_key of the first process's data directory."
+                "key, which is in the file secret_key of the first process's data directory. "
+                "To change it, give the former one as RELAY_OLD_SECRET_KEY."
             ) from None
 
 
@@ -43,13 +44,15 @@ def can_be_many() -> bool:
 
 
 @contextmanager
-def admitted() -> Iterator[None]:
+def admitted(*, alone: bool = False) -> Iterator[None]:
     """Join the processes on this database. Without PostgreSQL and Redis there can be only one."""
     refusal = CommandError(
         f"Relay is already running on this database. Several processes {NEEDS_BOTH}."
     )
     if bulk.ON_POSTGRES:
-        lock = "pg_try_advisory_lock_shared" if can_be_many() else "pg_try_advisory_lock"
+        lock = (
+            "pg_try_advisory_lock_shared" if can_be_many() and not alone else "pg_try_advisory_lock"
+        )
         if not bulk.select(f"SELECT {lock}(0, {_SERVING})")[0][0]:
             raise refusal
         yield

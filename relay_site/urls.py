@@ -3,11 +3,13 @@
 from django.urls import include, path
 from django.views.generic import RedirectView
 
-from relay_site.api.health import health
+from relay_site.operations.metrics import metrics
+from relay_site.operations.probes import ready
 
 urlpatterns = [
     path("v1/", include("relay_site.api.urls")),
-    path("health", health),
+    path("ready", ready),
+    path("metrics", metrics),
     # Named, not included, so that a process which serves only the API never loads the admin.
     path("admin/", ("relay_site.pages.urls", "admin", "admin")),
     path("review/", ("relay_site.review.urls", "review", "review")),

@@ -16,7 +16,7 @@ from runs_app.orders import Ask, Order, prepare, prepare_tool_test
 from runs_app.store.admission import Admitted, Application
 from runs_app.store.decisions import Decision, decide
 from runs_app.store.endings import cancel
-from runs_app.store.erasure import erase_session
+from runs_app.store.erasure import erase_session, erase_tenant, erase_user
 from runs_app.store.presence import online_agents
 from runs_app.store.sessions import open_session
 from runs_app.store.writer import writer
@@ -36,6 +36,8 @@ __all__ = [
     "decide",
     "discover",
     "erase_session",
+    "erase_tenant",
+    "erase_user",
     "events_of",
     "follow",
     "online_agents",

@@ -69,6 +69,11 @@ class Bus:
                 functools.partial(self._loop.call_soon_threadsafe, self.publish, topic, payload)
             )
 
+    async def ping(self) -> None:
+        """Raises if Redis is in use and cannot be reached."""
+        if self._layer:
+            await self._layer.send("nobody", {})
+
     def _deliver(self, topic: str, payload: Any) -> None:
         for listener in self._listeners.get(topic, ()):
             try:

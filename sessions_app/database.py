@@ -1,6 +1,7 @@
 """Running synchronous database work from the event loop, on a fixed set of threads."""
 
 import asyncio
+import contextvars
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -26,7 +27,8 @@ class Threads:
         self._executor = ThreadPoolExecutor(count, thread_name_prefix=name)
 
     def __call__(self, work: Callable[..., T], *args: Any) -> asyncio.Future[T]:
-        return asyncio.get_running_loop().run_in_executor(self._executor, connected, work, *args)
+        loop, context = asyncio.get_running_loop(), contextvars.copy_context()  # for the log's ids
+        return loop.run_in_executor(self._executor, context.run, connected, work, *args)
 
 
 def connected(work: Callable[..., T], *args: Any) -> T:

@@ -4,7 +4,7 @@ import base64
 import functools
 from typing import Any
 
-from cryptography.fernet import Fernet
+from cryptography.fernet import Fernet, MultiFernet
 from django import forms
 from django.conf import settings
 from django.db import models
@@ -41,15 +41,17 @@ class SecretField(JsonField):
     def get_prep_value(self, value: Any) -> str | None:
         if value is None:
             return None
-        return cipher(settings.SECRET_KEY).encrypt(jsontext.encode(value)).decode()
+        return _cipher().encrypt(jsontext.encode(value)).decode()
 
     def from_db_value(self, value: str | None, *_: Any) -> Any:
         if value is None:
             return None
-        return jsontext.decode(cipher(settings.SECRET_KEY).decrypt(value))
+        return jsontext.decode(_cipher().decrypt(value))
 
 
 @functools.cache
-def cipher(secret: str) -> Fernet:
-    key = salted_hmac("relay.credentials", "", secret, algorithm="sha256").digest()
-    return Fernet(base64.urlsafe_b64encode(key))
+def _cipher() -> MultiFernet:
+    """It encrypts with the current secret key, and also decrypts with the one being retired."""
+    secrets = (settings.SECRET_KEY, *settings.SECRET_KEY_FALLBACKS)
+    keys = [salted_hmac("relay.credentials", "", each, algorithm="sha256") for each in secrets]
+    return MultiFernet([Fernet(base64.urlsafe_b64encode(key.digest())) for key in keys])

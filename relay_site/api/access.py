@@ -6,6 +6,7 @@ from rest_framework.authentication import BaseAuthentication
 from rest_framework.permissions import BasePermission
 from rest_framework.request import Request
 
+from sessions_app import logs
 from sessions_app.callers import Caller, authenticate
 from sessions_app.errors import RelayError
 
@@ -15,7 +16,9 @@ class BearerKey(BaseAuthentication):
         scheme, _, token = request.META.get("HTTP_AUTHORIZATION", "").partition(" ")
         if scheme.lower() != "bearer" or not token.strip():
             raise RelayError("unauthorized", "Send an API key as `Authorization: Bearer <key>`.")
-        return None, authenticate(token.strip())
+        caller = authenticate(token.strip())
+        logs.note(tenant=caller.tenant.slug)
+        return None, caller
 
 
 class HasScope(BasePermission):

@@ -54,9 +54,9 @@ def as_relay_error(exception: Exception, request_id: str) -> RelayError:
             return invalid("request", str(exception))
     if isinstance(exception, AWAY):
         note_outage()
-        logger.warning("Request %s found the database away: %s", request_id, exception)
+        logger.warning("The database is away: %s", exception)
         return unavailable()
-    logger.error("Request %s failed", request_id, exc_info=exception)
+    logger.error("The request failed", exc_info=exception)
     return internal()
 
 

@@ -1,9 +1,10 @@
-"""What a tenant knows about an end user: the `user_profile` context source."""
+"""End users: their profile, which is the `user_profile` context source, and their erasure."""
 
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from relay_site.api.base import View
+from runs_app import service
 from sessions_app.errors import not_found
 
 
@@ -17,3 +18,9 @@ class UserProfile(View):
         data = self.data
         self.caller.tenant.profiles.update_or_create(user_id=self.id, defaults={"data": data})
         return Response(data)
+
+
+class EndUser(View):
+    def delete(self, request: Request, id: str) -> Response:
+        service.erase_user(self.caller.tenant, self.id)
+        return Response(status=204)

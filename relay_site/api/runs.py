@@ -19,6 +19,7 @@ from relay_site.streams.runs import RunConsumer
 from relay_site.streams.sse import Sse
 from runs_app import service
 from runs_app.models import Approval, Run
+from sessions_app import logs
 from sessions_app.database import in_thread
 from sessions_app.errors import not_found
 from sessions_app.models.sessions import MAX_NAME_LENGTH
@@ -76,6 +77,7 @@ class Runs(ListModelMixin, RunView):
         async def queue() -> Any:
             run = (await service.start(order, queue=True)).run
             handoff["X-Run-Id"] = run.id
+            logs.note(run_id=run.id)
             return await in_thread(self.shown, run.id)
 
         handoff = later(queue, status=202)

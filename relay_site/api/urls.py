@@ -25,6 +25,7 @@ urlpatterns = [
     path("runs/<id>/reject", approvals.Reject.as_view()),
     path("approvals", approvals.Approvals.as_view()),
     path("users/<id>/profile", profiles.UserProfile.as_view()),
+    path("users/<id>", profiles.EndUser.as_view()),
     path("usage", usage.UsageReport.as_view()),
     *Skills.routes("skills"),
     *Tools.routes("tools"),

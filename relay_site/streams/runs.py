@@ -12,7 +12,7 @@ from runs_app.cursor import Frame
 from runs_app.events import LAST
 from runs_app.follow import Follower
 from runs_app.models import Run
-from sessions_app import revocations
+from sessions_app import logs, revocations
 from sessions_app.background import spawn
 from sessions_app.database import in_thread
 from sessions_app.errors import RelayError
@@ -36,6 +36,7 @@ class RunConsumer(Consumer):
 
     async def handle(self, body: bytes) -> None:
         self.head["X-Run-Id"] = self._run.id
+        logs.note(run_id=self._run.id)
         with (
             service.follow(self._run.id, self._cursor) as follower,
             revocations.watching(self._credential, lambda: self._revoke(follower)),

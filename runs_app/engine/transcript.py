@@ -152,7 +152,9 @@ class Transcript:
         self.add(kind, content)
 
     def _signature(self, signer: str) -> str:
-        return f"{signer[:20]}:{self._start}"
+        """It changes when compaction or retention changes how the window begins."""
+        summaries = [each.position for each in self.window if each.kind == "summary"]
+        return f"{signer[:12]}:{self.window[0].position}:{max(summaries, default=0)}"
 
 
 def _content(message: Line, *, with_thinking: bool) -> list[Json]:

@@ -17,6 +17,7 @@ from runs_app.orders import Order
 from runs_app.store import decisions, endings, queue
 from runs_app.store.steps import Fenced
 from runs_app.store.writer import on_writer
+from sessions_app import logs
 from sessions_app.background import repeat, spawn
 from sessions_app.bus import PROCESS, bus
 from sessions_app.database import Threads, in_thread
@@ -96,13 +97,16 @@ class Worker:
                 if order
                 else await execution.read(catalog_of, run.tenant_id, run.tenant.revision)
             )
+            logs.begin(run_id=run.id, tenant=execution.catalog.tenant.slug)
             if run.crashes:
                 _note_recovery(execution)
             await DRIVERS[run.kind](execution, order.plan if order else None, in_new_session)
             if execution.has_news:
                 await execution.commit()
+            if run.error:
+                logger.warning("The run failed with %s", run.error["code"])
         except (Fenced, Cancelled):
-            logger.info("Run %s is no longer held by this process", run.id)
+            logger.debug("Run %s is no longer held by this process", run.id)
         except Exception:
             logger.exception("Run %s failed", run.id)
             execution.release()

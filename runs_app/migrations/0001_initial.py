@@ -57,6 +57,7 @@ class Migration(migrations.Migration):
                 ('error', sessions_app.fields.JsonField(null=True)),
                 ('started_at', models.DateTimeField(null=True)),
                 ('finished_at', models.DateTimeField(null=True)),
+                ('is_erased', models.BooleanField(default=False)),
                 ('process', models.CharField(blank=True, max_length=40)),
                 ('stamp', models.BigIntegerField(default=0)),
                 ('seq', models.PositiveIntegerField(default=0, help_text='The number of its last event.')),

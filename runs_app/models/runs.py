@@ -49,6 +49,7 @@ class Run(Counts):
     error = JsonField(null=True)
     started_at = models.DateTimeField(null=True)
     finished_at = models.DateTimeField(null=True)
+    is_erased = models.BooleanField(default=False)
 
     # Where it stands.
     process = models.CharField(max_length=40, blank=True)

@@ -38,11 +38,24 @@ def fail(tenant_id: int, run_id: str, stamp: int, error: RelayError) -> None:
         end(run, error)
 
 
-def end(run: Run, error: RelayError | None = None) -> None:
+def fail_unfinished() -> int:
+    """After a restore: whatever these runs would do next may have been done since the backup."""
+    unfinished = list(Run.objects.exclude(status__in=Run.FINAL))
+    for run in unfinished:
+        run.rounds = max(run.rounds, 1)  # so that its Idempotency-Key does not start it anew
+        end(
+            run,
+            RelayError("internal", "The run was unfinished in a backup that was restored."),
+            in_doubt=True,
+        )
+    return len(unfinished)
+
+
+def end(run: Run, error: RelayError | None = None, *, in_doubt: bool = False) -> None:
     """Cancel or fail the run as it is stored. The caller holds its tenant's lock."""
     journal, accounts = Journal(run), Accounts([])
     if error:
-        journal.fail(error, run.calls.all())
+        journal.fail(error, run.calls.all(), in_doubt=in_doubt)
     else:
         journal.finish("cancelled", run.calls.all())
     step = journal.take_step()

@@ -1,16 +1,21 @@
-"""Erasing what was said in a session. Ids, decisions and usage stay."""
+"""Erasing a session, an end user or a tenant. Ids, decisions and usage stay."""
+
+from typing import Any
 
 from django.db import transaction
 from django.db.models import QuerySet
 
-from runs_app.models import Approval, Event, Run, ToolCall
+from runs_app.models import Approval, Event, Run, Spend, ToolCall, Usage
 from runs_app.store.endings import end
 from runs_app.store.locks import lock_tenants
-from sessions_app.models import Session
+from sessions_app.models import ApiKey, App, Session, Tenant
+from sessions_app.tenants import OPERATOR, revoke_key
 
 # The events that are kept. A type that is not named here is taken to hold content.
 _FREE_OF_CONTENT = ("model_call", "delivered", "recovered", "compacted", "usage", "done", "error")
 _ERASED_ERROR = {"code": "provider_failure", "message": "The agent did not answer."}
+# The tables that outlast a tenant's erasure. Any other that names it is emptied of its rows.
+_KEPT = (App, ApiKey, Session, Run, Approval, Usage, Spend)
 
 
 @transaction.atomic
@@ -23,6 +28,27 @@ def erase_session(session: Session) -> None:
     Session.objects.filter(pk=session.pk).update(name=None, user_id="")
 
 
+def erase_user(tenant: Tenant, user_id: str) -> None:
+    tenant.profiles.filter(user_id=user_id).delete()
+    for session in tenant.sessions.filter(user_id=user_id).exclude(user_id=""):
+        erase_session(session)
+
+
+def erase_tenant(tenant: Tenant) -> None:
+    """In many short transactions, so that others go on. If it is cut off, run it again."""
+    for key in tenant.apikeys.filter(revoked_at=None):
+        revoke_key(key, actor=OPERATOR)
+    while sessions := list(tenant.sessions.exclude(name=None)[:500]):
+        for session in sessions:
+            erase_session(session)
+    tenant.runs.update(plan=None)
+    for relation in Tenant._meta.get_fields(include_hidden=True):
+        model: Any = relation.related_model
+        if relation.one_to_many and model not in _KEPT:
+            model._base_manager.filter(tenant=tenant).delete()
+    tenant.save(update_fields=["revision"])
+
+
 def erase_runs(runs: QuerySet[Run]) -> None:
     Event.objects.filter(run__in=runs).exclude(type__in=_FREE_OF_CONTENT).delete()
     failed_agents = runs.filter(kind="connected", status="failed")  # they word their own errors
@@ -33,5 +59,11 @@ def erase_runs(runs: QuerySet[Run]) -> None:
     ToolCall.objects.filter(run__in=runs).update(input={}, output=None, note="")
     Approval.objects.filter(run__in=runs).update(input={}, approved_input=None, comment="")
     runs.update(
-        prompt="", payload=None, text="", user_id="", idempotency_key=None, request_digest=""
+        prompt="",
+        payload=None,
+        text="",
+        user_id="",
+        idempotency_key=None,
+        request_digest="",
+        is_erased=True,
     )

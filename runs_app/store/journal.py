@@ -165,8 +165,11 @@ class Journal:
         self.emit({**text, "metadata": metadata} if metadata else text)
         self.emit({"type": "done", "usage": run.usage, "finish_reason": reason})
 
-    def fail(self, error: RelayError, calls: Iterable[ToolCall] = ()) -> None:
-        self._close(Run.Status.FAILED, calls)
+    def fail(
+        self, error: RelayError, calls: Iterable[ToolCall] = (), *, in_doubt: bool = False
+    ) -> None:
+        """`in_doubt`: even a call that is not marked as started may have run."""
+        self._close(Run.Status.FAILED, calls, in_doubt)
         code = "internal_error" if error.code == "internal" else error.code
         event: Error = {"type": "error", "code": code, "message": error.message}
         if error.details:
@@ -174,13 +177,13 @@ class Journal:
         self.run.error = {key: value for key, value in event.items() if key != "type"}
         self.emit(event)
 
-    def _close(self, status: Run.Status, calls: Iterable[ToolCall]) -> None:
+    def _close(self, status: Run.Status, calls: Iterable[ToolCall], in_doubt: bool = False) -> None:
         """However a run ends, it leaves no money reserved and no call without a result."""
         self.settle("interrupted")
         for call in calls:
             self._step.closes_approvals |= call.state == "waiting"
-            if call.state == "started":
-                self.lose_call(call, {"error": f"The run ended ({status}) during the call."})
+            if call.state == "started" or (in_doubt and not call.is_finished):
+                self.lose_call(call, {"error": f"The run ended ({status}) with the call open."})
             elif not call.is_finished:
                 self.fail_call(call, f"The run ended ({status}) before the call could run.")
         self.run.status, self.run.finished_at = status, datetime.now(UTC)

@@ -2,9 +2,10 @@
 
 from typing import NamedTuple
 
+from django.db import transaction
 from django.utils import timezone
 
-from runs_app import topics
+from runs_app import metrics, topics
 from runs_app.models import Approval, Event, Run, ToolCall, Usage
 from runs_app.store.journal import Step
 from runs_app.store.notices import news_of_step, record
@@ -94,6 +95,7 @@ def _status(step: Step, standing: Standing) -> str:
 
 
 def _announce(steps: list[Step], runs: list[Row], standings: dict[str, Standing]) -> None:
+    transaction.on_commit(lambda: metrics.count(each for step in steps for each in step.entries))
     record([n for step in steps for n in news_of_step(step, standings[step.run["id"]].revision)])
     for step in steps:
         if step.closes_approvals:

@@ -51,6 +51,7 @@ class Migration(migrations.Migration):
                 ('created_at', models.DateTimeField(auto_now_add=True)),
                 ('revision', models.PositiveBigIntegerField(default=0, editable=False)),
                 ('budget_usd', models.DecimalField(blank=True, decimal_places=6, help_text='On all models together. Empty: no limit.', max_digits=15, null=True, validators=[django.core.validators.MinValueValidator(0)], verbose_name='monthly budget (USD)')),
+                ('retention_days', models.PositiveSmallIntegerField(blank=True, help_text='Older content is erased for good. Empty: keep it all.', null=True, validators=[django.core.validators.MinValueValidator(1)], verbose_name='keep conversations for (days)')),
                 ('operator_budget_usd', models.DecimalField(blank=True, decimal_places=6, help_text="On the operator's models. Empty: the server's default.", max_digits=15, null=True, validators=[django.core.validators.MinValueValidator(0)], verbose_name="operator's monthly cap (USD)")),
                 ('rate_limit_per_minute', models.PositiveIntegerField(blank=True, help_text="New runs per app. Empty: the server's default.", null=True, validators=[django.core.validators.MinValueValidator(1)])),
                 ('max_active_runs', models.PositiveIntegerField(blank=True, help_text="Runs at once; more wait their turn. Empty: the server's default.", null=True, validators=[django.core.validators.MinValueValidator(1)])),

@@ -29,6 +29,13 @@ class Tenant(models.Model):
     revision = models.PositiveBigIntegerField(default=0, editable=False)
 
     budget_usd = budget_field("monthly budget (USD)", "On all models together. Empty: no limit.")
+    retention_days = models.PositiveSmallIntegerField(
+        "keep conversations for (days)",
+        null=True,
+        blank=True,
+        validators=[MinValueValidator(1)],
+        help_text="Older content is erased for good. Empty: keep it all.",
+    )
 
     # The operator's limits. An empty one falls back on the setting of the same name.
     operator_budget_usd = budget_field(

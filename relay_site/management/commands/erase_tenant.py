@@ -1,0 +1,28 @@
+"""`relay erase_tenant`: removes all that a tenant stored, but for its totals."""
+
+from argparse import ArgumentParser
+from typing import Any
+
+from django.core.management import BaseCommand, CommandError
+
+from relay_site import setup
+from runs_app import service
+from sessions_app.models import Tenant
+
+
+class Command(BaseCommand):
+    help = "Erase a tenant's content and configuration for good. Ids, decisions and usage stay."
+    requires_system_checks = ()
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("slug")
+        parser.add_argument("--yes", action="store_true", help="confirm it")
+
+    def handle(self, *, slug: str, yes: bool, **_: Any) -> None:
+        setup.migrate()
+        if not (tenant := Tenant.objects.filter(slug=slug).first()):
+            raise CommandError(f"There is no tenant {slug}.")
+        if not yes:
+            raise CommandError(f"This cannot be undone. To erase {slug}, add --yes.")
+        service.erase_tenant(tenant)
+        self.stdout.write(f"Erased {slug}.")

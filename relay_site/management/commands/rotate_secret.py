@@ -1,0 +1,31 @@
+"""`relay rotate_secret`: encrypts every stored credential again, with the current secret key."""
+
+from typing import Any
+
+from django.apps import apps
+from django.core.management import BaseCommand
+from django.db import transaction
+
+from relay_site import setup
+from sessions_app.fields import SecretField
+
+
+class Command(BaseCommand):
+    help = "Move credentials from RELAY_OLD_SECRET_KEY to RELAY_SECRET_KEY."
+    requires_system_checks = ()
+
+    def handle(self, **_: Any) -> None:
+        setup.migrate()
+        self.stdout.write(f"Encrypted {_rotate()} values anew. RELAY_OLD_SECRET_KEY can go now.")
+
+
+@transaction.atomic
+def _rotate() -> int:
+    count = 0
+    for model in apps.get_models():
+        for field in model._meta.local_concrete_fields:
+            if isinstance(field, SecretField):
+                rows = model._base_manager.all()
+                for pk, value in rows.select_for_update(no_key=True).values_list("pk", field.name):
+                    count += rows.filter(pk=pk).update(**{field.name: value})
+    return count
