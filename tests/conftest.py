@@ -24,6 +24,7 @@ from tests.support.stand_in import StandIn
 MARKERS = [
     "both_servers: runs once on uvicorn and once on Daphne",
     "logs_an_error: the shared server is expected to log an error",
+    "once: the database makes no difference to it, so --postgres leaves it out",
     "provider_refuses: the stand-in model is expected to answer 400",
 ]
 SHARED_SETTINGS = {
@@ -63,6 +64,11 @@ def set_up_django(config):
         patch.setenv("RELAY_DATA_DIR", data_dir)
         patch.setenv("RELAY_SECRET_KEY", SECRET_KEY)
         django.setup()
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("postgres"):
+        items[:] = [item for item in items if not item.get_closest_marker("once")]
 
 
 def pytest_generate_tests(metafunc):

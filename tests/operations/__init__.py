@@ -1,0 +1,1 @@
+"""What an operator does: probing, watching, erasing, restoring and proxying."""
