@@ -40,5 +40,8 @@ def _described(error: BaseException) -> str:
     if logging.getLogger("relay_site").isEnabledFor(logging.DEBUG):
         return "".join(traceback.format_exception(error))
     inner = getattr(error, "exceptions", None) or filter(None, [error.__cause__])
-    frames = traceback.format_tb(error.__traceback__)
+    frames = [
+        f"  {frame.f_code.co_filename}:{line} in {frame.f_code.co_qualname}\n"
+        for frame, line in traceback.walk_tb(error.__traceback__)
+    ]
     return "".join([*map(_described, inner), *frames, type(error).__name__, "\n"])

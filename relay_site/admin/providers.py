@@ -9,7 +9,6 @@ from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils.text import Truncator
-from sessions_app.admin.operator import OperatorAdmin
 
 from relay_site.admin.provider_forms import ModelPolicyForm, ProviderForm
 from relay_site.streams.handoff import later
@@ -17,6 +16,7 @@ from runs_app.providers import menu as model_menu
 from runs_app.providers.checks import try_out
 from runs_app.providers.sources import source_of
 from sessions_app import changes
+from sessions_app.admin.operator import OperatorAdmin
 from sessions_app.models import Tenant
 from sessions_app.pages.access import access_of, tenant_of
 from sessions_app.pages.base import TenantAdmin

@@ -22,7 +22,8 @@ class Nginx(Process):
     def __init__(self, folder, port, servers):
         self.port = port
         key, cert = folder / "key.pem", folder / "cert.pem"
-        request = "req -x509 -newkey ed25519 -nodes -subj /CN=localhost -addext subjectAltName=IP:127.0.0.1"
+        request = "req -x509 -newkey ed25519 -nodes -subj /CN=localhost"
+        request += " -addext subjectAltName=IP:127.0.0.1"
         subprocess.run(["openssl", *request.split(), "-keyout", key, "-out", cert], check=True)
         self.trust = ssl.create_default_context(cafile=cert)
         shipped = (ROOT / "deploy/nginx.conf").read_text()
