@@ -38,7 +38,7 @@ class DocumentAdmin(ReadOnlyAdmin):
         return super().get_queryset(request).prefetch_related("editions")
 
     def change_view(self, request: HttpRequest, object_id: str, *args: Any) -> HttpResponse:
-        document = self._row(request, object_id)
+        document = self.row_for(request, object_id)
         chunks = Chunk.objects.filter(edition__document=document, edition__status=Status.READY)
         return render_page(
             request,
