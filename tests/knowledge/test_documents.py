@@ -1,0 +1,146 @@
+"""Uploading, replacing and deleting documents, and what happens while they are indexed."""
+
+import threading
+
+import pytest
+
+from sessions_app.models import Tenant
+from skills_app.knowledge.models import Chunk, File
+from tests.support.client import ok, refusal
+from tests.support.waiting import until
+
+from .embeddings_server import KEY
+from .files import PICTURE, pdf
+from .library import Library
+
+BOOK = "".join(f"# Chapter {number}\n\nText of part{number}.\n\n" for number in range(100))
+
+
+def hold_after_one_batch(endpoint):
+    """Returns what lets the endpoint go on."""
+    release = threading.Event()
+    endpoint.before = lambda body: (len(endpoint.asked) > 1 and release.wait(20)) and None
+    return release.set
+
+
+def test_a_document_is_replaced_only_by_one_that_works_and_deleted_without_trace(library, tenant):
+    [first] = library.add({"Prices.txt": "Tea costs two.".encode("utf-16")})
+    assert (first["progress"], first["passages"], first["searchable"]) == (100, 1, True)
+
+    failed = library.settled(ok(library.send("Prices.txt", bytes(range(256)))))
+    assert (failed["id"], failed["status"], failed["searchable"]) == (first["id"], "failed", True)
+    assert "not text" in failed["error"]
+    assert [each["text"] for each in library.search("tea")["data"]] == ["Tea costs two."]
+
+    library.settled(ok(library.send("Prices.txt", "Tea costs three.")))
+    assert [each["text"] for each in library.search("tea")["data"]] == ["Tea costs three."]
+    counts = {"name": "handbook", "documents": 1, "passages": 1}
+    assert tenant.admin.list("/v1/collections") == [counts]
+    assert tenant.admin.list("/v1/documents", collection="other") == []
+
+    ok(tenant.admin.delete(f"/v1/documents/{first['id']}"), 204)
+    assert library.found("tea") == []
+    until(lambda: not File.objects.filter(tenant=tenant.row).exists(), "the files to be swept")
+    assert not Chunk.objects.filter(text__startswith="Tea costs").exists()
+    audit = tenant.row.changes.filter(kind="document").order_by("pk")
+    assert [each.action for each in audit] == ["created", "updated", "updated", "deleted"]
+
+
+def test_a_bad_upload_is_refused_with_its_cause(library, tenant):
+    for name, content, collection, cause in [
+        ("a.exe", "x", "handbook", ".pdf"),
+        ("a.txt", "", "handbook", "empty"),
+        ("a.txt", "x", "two words", "collection"),
+        ("a.txt", "x", "", "collection"),
+    ]:
+        response = library.send(name, content, collection)
+        assert refusal(response) == (400, "invalid_body") and cause in response.text
+    assert "multipart" in tenant.admin.post("/v1/documents", {"file": "x"}).text
+    assert refusal(tenant.chat.get("/v1/documents")) == (403, "forbidden")
+    assert tenant.admin.list("/v1/documents") == []
+
+
+def test_progress_shows_and_neither_chat_nor_a_neighbour_waits_for_a_book(
+    library, tenant, outsider, endpoint
+):
+    neighbour, turns = Library(outsider), threading.Semaphore(1)
+    neighbour.use(endpoint, "words-100")
+    # Each batch of the book takes more than a turn, until the test lets it go.
+    endpoint.before = lambda body: (
+        body["model"] == "words-200" and turns.acquire(timeout=1.1) and None
+    )
+    book = ok(library.send("book.md", BOOK * 20), 201)
+    revision = Tenant.objects.get(pk=tenant.row.pk).revision
+    neighbour.add({"note.txt": "A short note."})
+    tenant.chat.say("Hello")
+    meanwhile = library.get(book)
+    assert (meanwhile["status"], meanwhile["searchable"]) == ("indexing", False)
+    assert 0 < meanwhile["progress"] < 100
+    assert library.found("part1") == []
+    assert Tenant.objects.get(pk=tenant.row.pk).revision == revision
+    ok(tenant.admin.delete(f"/v1/documents/{book['id']}"), 204)
+    turns.release(100)
+
+
+def test_a_wrong_key_is_explained_and_mending_it_or_changing_the_model_indexes_again(
+    library, tenant, outsider, endpoint
+):
+    saved = library.use(endpoint, api_key="sk-wrong-key")
+    trial = f"/v1/embedding-endpoints/{saved['id']}/test"
+    message = "The embeddings endpoint answered 401. Check the key."
+    assert ok(tenant.admin.post(trial)) == {"ok": False, "message": message}
+    assert refusal(outsider.admin.post(trial))[0] == 404
+    document = library.settled(ok(library.send("a.txt", "The doctor is in."), 201))
+    assert (document["status"], document["error"]) == ("failed", message)
+
+    assert KEY not in str(library.use(endpoint))
+    library.settled(document, ["ready"])
+    outages = [(429, {})]
+    endpoint.before = lambda body: len(body["input"][0]) > 20 and outages and outages.pop()
+    tenant.save("embedding-endpoints", model="words-72")
+    assert library.found("doctor") == ["a.txt"]
+    until(lambda: library.found("physician") == ["a.txt"], "the new vectors")
+    assert outages == []
+
+
+def test_an_endpoint_goes_through_the_guard_and_its_key_stays_with_its_host(library, endpoint):
+    admin = library.admin
+    [saved] = admin.list("/v1/embedding-endpoints")
+    trial = f"/v1/embedding-endpoints/{saved['id']}/test"
+    assert "200 dimensions" in ok(admin.post(trial))["message"]
+    for vectors in [], [[]], [[0, 0]], [["a"]], [[1], [1]]:
+        answer = 200, {"data": [{"embedding": each} for each in vectors]}
+        endpoint.before = lambda body, answer=answer: answer
+        assert "a vector for each text" in ok(admin.post(trial))["message"]
+    moved = admin.post("/v1/embedding-endpoints", {"base_url": "https://other.example/v1"})
+    assert refusal(moved) == (400, "invalid_body") and "enter the key again" in moved.text
+    library.tenant.configure(private_hosts="")
+    assert "private address" in ok(admin.post(trial))["message"]
+
+
+@pytest.mark.once
+def test_a_crash_loses_and_repeats_nothing_and_limits_and_a_missing_model_are_told(site, endpoint):
+    limits = {"RELAY_MAX_PASSAGES": 150, "RELAY_MAX_DOCUMENTS_MB": 1}
+    server = site.server(RELAY_EMBEDDING_MODEL="no/such-model", **limits).start()
+    library = Library(site.tenant(server, private_hosts="127.0.0.1"))
+    library.use(endpoint)
+    release = hold_after_one_batch(endpoint)
+    book = ok(library.send("book.md", BOOK), 201)
+    until(lambda: len(endpoint.asked) == 2, "the second batch")
+    server.kill()
+    release()
+    server.start()
+
+    without_endpoint = Library(site.tenant(server))
+    failures = [
+        (without_endpoint, "a.txt", "Hello", "no/such-model could not be downloaded or loaded"),
+        (library, "second.md", BOOK, "limit of 150"),
+        (library, "scan.pdf", pdf(PICTURE), "scanned"),
+    ]
+    sent = [ok(owner.send(name, content), 201) for owner, name, content, _ in failures]
+    for document, (owner, _, _, reason) in zip(sent, failures, strict=True):
+        assert reason in owner.settled(document, ["failed"])["error"]
+    library.settled(book, ["ready"])
+    texts = Chunk.objects.values_list("text", flat=True)
+    assert sorted(texts) == sorted(f"Text of part{number}." for number in range(100))
+    assert refusal(library.send("big.txt", "x" * 2**20)) == (429, "quota_exceeded")
