@@ -4,11 +4,14 @@ Embedding 100,000 passages would take most of an hour, so each vector is a blend
 real ones with noise. Words follow Zipf's law, and the questions' words are among the commonest.
 """
 
+import contextlib
 import os
 import sys
+from collections.abc import Iterator
 
 import django
 import numpy as np
+from django.db import connection, transaction
 
 from .handbook import ANSWERS, TEXTS
 
@@ -35,9 +38,22 @@ def blends(real: np.ndarray) -> np.ndarray:
     return weights @ real + random.normal(0, 0.02, (PER_DOCUMENT, real.shape[1]))
 
 
-def main(count: int) -> None:
-    from django.db import connection, transaction
+@contextlib.contextmanager
+def word_index_built_last() -> Iterator[None]:
+    """That is many times quicker on PostgreSQL."""
+    if connection.vendor != "postgresql":
+        yield
+        return
+    with connection.cursor() as cursor:
+        [create] = cursor.execute(
+            "SELECT pg_get_indexdef('knowledge_words_keys'::regclass)"
+        ).fetchone()
+        cursor.execute("DROP INDEX knowledge_words_keys; SET maintenance_work_mem = '512MB'")
+        yield
+        cursor.execute(f"{create}; ANALYZE")
 
+
+def main(count: int) -> None:
     from sessions_app.models import Tenant
     from skills_app.knowledge.embedding.base import unit_rows
     from skills_app.knowledge.embedding.choice import embedder_of
@@ -51,16 +67,15 @@ def main(count: int) -> None:
     real, words = embedder.passages(TEXTS), vocabulary(sorted(set(terms_of(" ".join(ANSWERS)))))
     shelf = shelving.shelf_for(tenant.pk, "stock", embedder.space, real.shape[1])
     ready = {"status": Status.READY, "total": PER_DOCUMENT, "done": PER_DOCUMENT}
-    for number in range(count // PER_DOCUMENT):
-        with transaction.atomic():
-            document = Document.objects.create(
-                tenant=tenant, collection="stock", name=f"{number}.txt"
-            )
-            edition = document.editions.create(tenant=tenant, file=file, shelf=shelf, **ready)
-            passages = [Passage("", text, text) for text in texts(words)]
-            shelving.add(shelf, edition, passages, unit_rows(blends(real)))
-    if connection.vendor == "postgresql":
-        connection.cursor().execute("SET maintenance_work_mem = '512MB'; ANALYZE")
+    with word_index_built_last():
+        for number in range(count // PER_DOCUMENT):
+            with transaction.atomic():
+                document = Document.objects.create(
+                    tenant=tenant, collection="stock", name=f"{number}.txt"
+                )
+                edition = document.editions.create(tenant=tenant, file=file, shelf=shelf, **ready)
+                passages = [Passage("", text, text) for text in texts(words)]
+                shelving.add(shelf, edition, passages, unit_rows(blends(real)))
     if shelf.in_pgvector:
         pgvector.build_graph_if_due(shelf)
     print("pgvector" if shelf.in_pgvector else "memory")

@@ -1,60 +1,51 @@
-"""The first half of ingestion: a child process reads the file, and its passages are stored."""
-
-import itertools
-import signal
-import subprocess
-import tempfile
-from typing import IO
+"""The first half of ingestion: the sandbox reads the file, and its passages are stored."""
 
 import msgspec
 from django.conf import settings
 from django.db import transaction
 from django.db.models import Sum
 
-from skills_app.knowledge import children, chores, editions
+from sessions_app.background import on_loop
+from skills_app.knowledge import chores, editions
 from skills_app.knowledge.models import Batch, Edition, Part, Status
 from skills_app.knowledge.reading import Outcome
+from skills_app.tools.base import ToolError
+from skills_app.tools.sandbox import pool
 
-CPU_SECONDS = 60
-WALL_SECONDS = 300
-BATCHES_PER_WRITE = 8
+JOB = "skills_app.knowledge.reading.job:read_file"
+SECONDS = 180
+BATCHES_PER_WRITE = 16
 
 
 def read_next(tenant_id: int) -> bool:
     waiting = Edition.objects.filter(tenant=tenant_id, status__in=(Status.QUEUED, Status.READING))
     edition = waiting.exclude(document=None).select_related("document").order_by("pk").first()
     if edition and edition.document and editions.advance(edition, status=Status.READING):
-        with tempfile.TemporaryFile() as output:
-            outcome = _run_reader(edition.document.name, edition.file_id, output)
-            if error := outcome.error or _over_quota(edition, outcome.total):
-                editions.advance(edition, status=Status.FAILED, error=error)
-            else:
-                _store(edition, outcome, output)
+        outcome = _read(tenant_id, edition.document.name, edition.file_id)
+        if error := outcome.error or _over_quota(edition, outcome.total):
+            editions.advance(edition, status=Status.FAILED, error=error)
+        else:
+            _store(edition, outcome)
     return edition is not None
 
 
-def _run_reader(name: str, file_id: int, output: IO[bytes]) -> Outcome:
-    with tempfile.TemporaryFile() as source:
-        _copy(file_id, source)
-        module = "skills_app.knowledge.reading"
-        with children.start(module, name, CPU_SECONDS, stdin=source, stdout=output) as child:
-            try:
-                child.wait(WALL_SECONDS)
-            except subprocess.TimeoutExpired:
-                child.kill()
-    if child.returncode in (-signal.SIGKILL, -signal.SIGXCPU):
-        return Outcome(error="Reading the file takes too much time or memory. Split it up.")
-    if child.returncode:
-        return Outcome(error="The file is damaged or too complex: it made the reader crash.")
-    output.seek(0)
-    return msgspec.json.decode(output.readline(), type=Outcome)
+def _read(tenant_id: int, name: str, file_id: int) -> Outcome:
+    parts = Part.objects.filter(file=file_id).order_by("pk").values_list("content", flat=True)
+    try:
+        answer = on_loop(_in_sandbox(tenant_id, name, b"".join(parts)), timeout=SECONDS * 2)
+    except TimeoutError:  # the process is stopping, which is no fault of the file
+        raise chores.Later(1) from None
+    return msgspec.convert(answer, Outcome)
 
 
-def _copy(file_id: int, target: IO[bytes]) -> None:
-    parts = Part.objects.filter(file=file_id).order_by("pk")
-    for pk in list(parts.values_list("pk", flat=True)):
-        target.writelines(parts.filter(pk=pk).values_list("content", flat=True))
-    target.seek(0)
+async def _in_sandbox(tenant_id: int, name: str, data: bytes) -> object:
+    try:
+        # A child that has parsed a stranger's file is not trusted with another job.
+        return await pool.run(tenant_id, JOB, name, data, seconds=SECONDS, reuse=False)
+    except TimeoutError:
+        return {"error": f"Reading the file takes over {SECONDS} seconds. Split it up."}
+    except ToolError as error:
+        return {"error": f"The file is damaged or too complex to be read. {error}"}
 
 
 def _over_quota(edition: Edition, total: int) -> str:
@@ -65,13 +56,13 @@ def _over_quota(edition: Edition, total: int) -> str:
     return f"Its {total:,} passages would take the tenant over its limit of {most:,}."
 
 
-def _store(edition: Edition, outcome: Outcome, lines: IO[bytes]) -> None:
-    batches = (Batch(edition=edition, number=n, passages=line) for n, line in enumerate(lines))
-    while some := list(itertools.islice(batches, BATCHES_PER_WRITE)):
+def _store(edition: Edition, outcome: Outcome) -> None:
+    batches = [Batch(edition=edition, number=n, passages=b) for n, b in enumerate(outcome.batches)]
+    for at in range(0, len(batches), BATCHES_PER_WRITE):
         with editions.brief_write():
             if not editions.is_current(edition):
                 return
-            Batch.objects.bulk_create(some, ignore_conflicts=True)
+            Batch.objects.bulk_create(batches[at : at + BATCHES_PER_WRITE], ignore_conflicts=True)
     with transaction.atomic():
         counts = {"total": outcome.total, "warning": outcome.warning}
         if editions.advance(edition, status=Status.INDEXING, **counts):

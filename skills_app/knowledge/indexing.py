@@ -2,7 +2,6 @@
 
 import logging
 
-import msgspec
 from django.db.models import F
 
 from sessions_app.database import AWAY
@@ -12,7 +11,7 @@ from skills_app.knowledge.embedding.base import Embedder, EmbeddingError, Vector
 from skills_app.knowledge.embedding.choice import embedder_of
 from skills_app.knowledge.index import pgvector, shelving
 from skills_app.knowledge.models import Batch, Document, Edition, Shelf, Status
-from skills_app.knowledge.reading import Passage, title_of
+from skills_app.knowledge.reading import Passage, title_of, unpacked
 
 # Seconds to wait after each failure in a row that may pass. They outlast a limit per minute.
 PAUSES = (1, 5, 20, 45)
@@ -43,7 +42,7 @@ def index_next(tenant_id: int) -> bool:
 def _index_batch(edition: Edition, document: Document, embedder: Embedder) -> None:
     if not (batch := edition.batches.order_by("number").first()):
         return  # another process has just finished it
-    passages = msgspec.json.decode(batch.passages, type=list[Passage])
+    passages = unpacked(bytes(batch.passages))
     title = title_of(document.name)
     vectors = embedder.passages([f"{title}. {each.place}\n{each.text}" for each in passages])
     shelf = shelving.shelf_for(

@@ -137,7 +137,6 @@ class Chunk(models.Model):
     """An indexed passage. It never changes."""
 
     edition = models.ForeignKey(Edition, models.CASCADE, related_name="chunks")
-    signs = models.BinaryField()  # a bit for each dimension of the vector
     vector = models.BinaryField()  # of unit length, in half precision
     terms = models.TextField()
     place = models.TextField()

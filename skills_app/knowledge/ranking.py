@@ -14,8 +14,7 @@ from skills_app.knowledge.models import Chunk, Shelf
 
 # A word with more holders than this is common, and its holders are not all read.
 MAX_HOLDERS = 1000
-# Candidates, by words, by pgvector and by signs, which are rough and so need more.
-BY_WORDS, BY_GRAPH, BY_SIGNS = 100, 60, 300
+BY_WORDS, BY_MEANING = 100, 60  # candidates from each shelf
 K1, B = 1.2, 0.75  # BM25's usual constants
 # A passage that shares no word with the question must be at least this close to it.
 MIN_SIMILARITY = 0.25
@@ -67,14 +66,14 @@ def _gather(found: _Candidates, shelf: Shelf, terms: list[str], vector: Vectors 
     found.terms |= {pk: held for pk, held, _ in rows}
     if vector is not None and rows:
         matrix = np.frombuffer(b"".join(row[2] for row in rows), np.float16).reshape(len(rows), -1)
-        similarities = np.einsum("ij,j", matrix.astype(np.float32), vector).tolist()
+        similarities = np.vecdot(matrix.astype(np.float32), vector).tolist()
         found.similarities |= zip((row[0] for row in rows), similarities, strict=True)
 
 
 def _by_meaning(shelf: Shelf, listing: Listing, vector: Vectors) -> list[int]:
     if shelf.in_pgvector:
-        return pgvector.nearest(shelf, vector, BY_GRAPH)
-    return listing.nearest(vector, BY_SIGNS)
+        return pgvector.nearest(shelf, vector, BY_MEANING)
+    return listing.nearest(vector, BY_MEANING)
 
 
 def _by_words(found: _Candidates, shelf: Shelf, listing: Listing, terms: list[str]) -> list[int]:

@@ -23,7 +23,7 @@ MAX_CHARACTERS = 1000
 MAX_TERMS = 24
 
 logger = logging.getLogger(__name__)
-on_search_thread = Threads("search", 2)
+on_search_thread = Threads("search", 3)
 
 
 async def retrieve(

@@ -3,7 +3,9 @@
 import asyncio
 import contextlib
 import logging
+import os
 import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -11,11 +13,12 @@ import numpy as np
 from django.conf import settings
 
 from sessions_app import jsontext
-from skills_app.knowledge import children
 from skills_app.knowledge.embedding.base import Embedder, EmbeddingError, Vectors, digest, unit_rows
 
 # Long enough for the model's download.
 TIMEOUT_S = 600
+# What Python and the download need. The server's secrets stay behind.
+INHERITED = ("PATH", "HOME", "LANG", "LC_", "LD_", "TMPDIR", "PYTHON", "HF_", "SSL_", "REQUESTS_")
 
 logger = logging.getLogger(__name__)
 
@@ -42,17 +45,28 @@ class _Child:
         return unit_rows(rows.reshape(len(texts), -1))
 
     def _ask(self, model: str, texts: list[str]) -> bytes:
-        process = self._process = self._process or children.start(
-            "skills_app.knowledge.embedding.model",
-            *(self._role, model, settings.RELAY_MODELS_DIR),
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-        )
+        process = self._process = self._process or _start(self._role, model)
         if not (line := _exchange(process, jsontext.encode(texts))):
             self._process = None
             with contextlib.suppress(BrokenPipeError), process:
                 process.kill()
         return line
+
+
+def _start(role: str, model: str) -> "subprocess.Popen[bytes]":
+    """Not in the sandbox, whose children have no network settings and keep nothing loaded."""
+    environment = {
+        name: value
+        for name, value in os.environ.items()
+        if name.startswith(INHERITED) or name.upper().endswith("_PROXY")
+    }
+    return subprocess.Popen(
+        [sys.executable, "-Pm", f"{__package__}.model", role, model, settings.RELAY_MODELS_DIR],
+        env=environment | {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        start_new_session=True,
+    )
 
 
 def _exchange(process: "subprocess.Popen[bytes]", request: bytes) -> bytes:

@@ -45,7 +45,7 @@ def _load(name: str, folder: str) -> Any:
 
 @functools.cache
 def _library() -> Any:
-    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    os.environ["TQDM_DISABLE"] = "1"
     os.environ["TOKENIZERS_PARALLELISM"] = "false"
     from fastembed import TextEmbedding
     from fastembed.common.model_description import ModelSource, PoolingType

@@ -4,7 +4,6 @@ import numpy as np
 
 from skills_app.knowledge.embedding.base import Vectors
 from skills_app.knowledge.index import pgvector, words
-from skills_app.knowledge.index.listing import signs_of
 from skills_app.knowledge.models import Chunk, Edition, Shelf
 from skills_app.knowledge.reading import Passage
 
@@ -23,7 +22,6 @@ def add(shelf: Shelf, edition: Edition, passages: list[Passage], vectors: Vector
     chunks = Chunk.objects.bulk_create(
         Chunk(
             edition=edition,
-            signs=b"" if shelf.in_pgvector else signs_of(vector),
             vector=vector.astype(np.float16).tobytes(),
             terms=passage.terms,
             place=passage.place,

@@ -1,5 +1,6 @@
 """Turning a file into passages. Nothing here needs Django, since it runs in a child process."""
 
+import zlib
 from pathlib import PurePosixPath
 
 import msgspec
@@ -42,6 +43,7 @@ class Passage(msgspec.Struct, array_like=True):
 
 class Outcome(msgspec.Struct):
     total: int = 0
+    batches: list[bytes] = []
     error: str = ""
     warning: str = ""
 
@@ -51,6 +53,14 @@ def table(rows: list[str], place: str = "") -> Section:
     if len(rows) == 1 or len(rows[0]) > MAX_HEADER:
         return Section("\n".join(rows), place)
     return Section("\n".join(rows[1:]), place, header=rows[0])
+
+
+def packed(passages: list[Passage]) -> bytes:
+    return zlib.compress(msgspec.json.encode(passages))
+
+
+def unpacked(batch: bytes) -> list[Passage]:
+    return msgspec.json.decode(zlib.decompress(batch), type=list[Passage])
 
 
 def suffix_of(name: str) -> str:

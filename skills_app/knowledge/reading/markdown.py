@@ -8,6 +8,9 @@ from markdown_it import MarkdownIt
 from skills_app.knowledge.reading import Section, table
 from skills_app.knowledge.reading.text import decoded
 
+# A longer one is a paragraph in a heading's style.
+MAX_HEADING = 150
+
 _FRONT_MATTER = re.compile(r"\A---\n(.*?)\n---\n", re.DOTALL)
 _parser = MarkdownIt().enable("table").disable("inline")
 
@@ -24,6 +27,8 @@ def outlined(text: str) -> Iterator[Section]:
     at, is_bare = 0, False
     for index, token in enumerate(tokens):
         if token.level or not token.map or token.type not in ("heading_open", "table_open"):
+            continue
+        if len(tokens[index + 1].content) > MAX_HEADING:
             continue
         start, end = token.map
         body = "\n".join(lines[at:start]).strip()

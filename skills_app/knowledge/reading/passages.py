@@ -19,7 +19,6 @@ from skills_app.knowledge.terms import terms_of
 
 CHARACTERS = 900
 OVERLAP = 120
-MAX_PLACE = 200
 WINDOW = 100_000
 
 _CONTROLS = re.compile("[\0-\x08\x0e-\x1f\x7f\u00ad\ufeff\ufffe\ud800-\udfff]")
@@ -45,7 +44,7 @@ def read(name: str, data: bytes) -> tuple[list[Passage], str]:
 
 
 def _cut(section: Section, title: str) -> Iterator[Passage]:
-    place, header = _plain(section.place)[-MAX_PLACE:], _plain(section.header)
+    place, header = _plain(section.place), _plain(section.header)
     for window in _windows(_plain(section.text)):
         for piece in (_rows if header else _prose).chunks(window):
             text = f"{header}\n{piece}" if header else piece

@@ -31,6 +31,9 @@ document.addEventListener("DOMContentLoaded", () => {
     throw new Error(refusal?.error.message ?? "Refused. Reload the page.");
   }
 
+  // The theme takes every file input for a part of its own widget, which holds only one file.
+  document.getElementById("upload")?.addEventListener("change", (e) => e.stopPropagation(), true);
+
   onSubmit("upload", async (form, result) => {
     let allStored = true;
     for (const file of form.querySelector("#files").files) {
