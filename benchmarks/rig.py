@@ -135,7 +135,7 @@ def profiled(server: Process, path: Path | None) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def pinned_rig(database: str, profile: Path | None) -> Iterator[Rig]:
+def pinned_rig(database: str, profile: Path | None, programs: Path | None = None) -> Iterator[Rig]:
     """The stand-in and this process on the load's cores, and PostgreSQL on the server's."""
     machine.allow_open_files(16_384)
     machine.clean_up_if_terminated()
@@ -143,7 +143,9 @@ def pinned_rig(database: str, profile: Path | None) -> Iterator[Rig]:
         stack.enter_context(machine.pinned(machine.LOAD_CORES))
         stand_in = stack.enter_context(StandIn())
         wanted = database == "postgres"
-        postgres = stack.enter_context(on_server_core(Postgres())) if wanted else None
+        postgres = (
+            stack.enter_context(on_server_core(Postgres(programs=programs))) if wanted else None
+        )
         yield Rig(stand_in, postgres, profile)
 
 

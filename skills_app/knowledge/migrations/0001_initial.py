@@ -47,7 +47,6 @@ class Migration(migrations.Migration):
             name='Chunk',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('signs', models.BinaryField()),
                 ('vector', models.BinaryField()),
                 ('terms', models.TextField()),
                 ('place', models.TextField()),
