@@ -101,9 +101,8 @@ class SignInForm(ConnectorForm):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.auth = self.stored.get("auth", {})
-        self.initial |= {
-            f"auth_{k}": self.auth[k] for k in ("type", "headerName") if k in self.auth
-        }
+        for name in self.auth.keys() & {"type", "headerName"}:
+            self.initial[f"auth_{name}"] = self.auth[name]
         self.initial["auth_extraHeaders"] = masked(self.auth.get("extraHeaders", {}))
         if self.auth.get("token"):
             self.fields["auth_token"].help_text = KEPT
@@ -159,7 +158,8 @@ def _field(name: str, info: FieldInfo, *, is_secret: bool) -> forms.Field:
         case {"type": "integer"}:
             return forms.IntegerField(**options)
         case {"type": "boolean"}:
-            return forms.BooleanField(**options | {"required": False})
+            options["required"] = False
+            return forms.BooleanField(**options)
         case {"type": "array", "items": {"type": "string"}}:
             return LinesField(**options)
     return JsonTextField(**options)

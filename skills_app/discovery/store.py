@@ -123,7 +123,7 @@ def _state(finding: Finding) -> tuple[str, str, str]:
 
 def _summary(connector: Connector, findings: list[Finding]) -> str:
     picks = connector.config.get("operations")
-    sentences = [f"Tools found: {len(findings):,}. In use: {connector.in_use().count():,}."]
+    sentences = [f"Tools found: {len(findings):,}."]
     if picks is None and len(findings) > MAX_UNPICKED:
         sentences.append(f"With over {MAX_UNPICKED}, pick the operations to use.")
     if aside := [each.key for each in findings if each.problem]:

@@ -168,7 +168,7 @@ class Connector(ToolSource):
     def parsed(self) -> ConnectorType:
         return self.kind.parse(self.config)
 
-    def in_use(self) -> "models.QuerySet[DiscoveredTool]":
+    def _picked(self) -> "models.QuerySet[DiscoveredTool]":
         """The discovered tools that are picked, and can be offered."""
         picks, usable = self.config.get("operations"), self.discovered.filter(problem="")
         if picks is None:
@@ -176,12 +176,11 @@ class Connector(ToolSource):
         return usable.filter(models.Q(key__in=picks) | models.Q(route__in=picks))
 
     def operations(self) -> "models.QuerySet[DiscoveredTool]":
-        """All that it has discovered, for a list: with `in_use`, and without definitions."""
-        in_use = models.Exists(self.in_use().filter(pk=models.OuterRef("pk")))
-        return self.discovered.defer("definition").annotate(in_use=in_use).order_by("pk")
+        """All that it has discovered, without the definitions, which may be large."""
+        return self.discovered.defer("definition").order_by("pk")
 
     def live_tools(self) -> list[LiveTool]:
-        found = list(self.in_use().order_by("name")) if self.discovered_at else []
+        found = list(self._picked().order_by("name")) if self.discovered_at else []
         return self.parsed.tools(self, found)
 
 

@@ -41,5 +41,6 @@ def test_a_tool_a_connector_type_a_context_source_and_a_provider(site, tmp_path)
     assert "Today is" in tenant.last_request()
 
     models = [{"name": "polly", "input_price": 1, "output_price": 1}]
-    tenant.save("providers", name="bird", type="parrot", models=models)
-    assert tenant.chat.say("Hello", "new", modelKey="polly")["text"] == "polly heard 1 message(s)."
+    tenant.save("providers", name="bird", type="parrot", api_key="seed", models=models)
+    [block] = tenant.chat.say("Hello", "new", modelKey="polly")["content"]
+    assert block["text"] == "polly heard 1 message(s)."

@@ -90,7 +90,8 @@ def test_the_general_tool_is_no_way_round_one_operations_settings(tenant, remote
     endpoints = [{"method": "GET", "path": path} for path in ("/pets", "/pets/{x}")]
     tenant.save("connectors", id="co", config={"endpoints": endpoints})
     assert set(tools_of(tenant)) == {"call_co", "co_listPets", "co_getPet"}
-    assert waits(tenant, "co_getPet", id="7")
+    in_use = [key for key, each in operations_of(tenant).items() if each["in_use"]]
+    assert in_use == ["listPets", "showPet"] and waits(tenant, "co_getPet", id="7")
     assert "not among" in error_of(tenant, "call_co", method="GET", path="/pets/7")
 
 

@@ -19,6 +19,7 @@ from relay_site.streams.handoff import Handoff, later
 from sessions_app.errors import invalid
 from sessions_app.jsontext import Json
 from skills_app import discovery
+from skills_app.catalog import catalog_of
 from skills_app.models import Connector, DiscoveredTool
 
 
@@ -47,7 +48,7 @@ class ConnectorShape(PolicyShape):
 
 class OperationShape(serializers.ModelSerializer):
     operation = Text(source="key")
-    in_use = serializers.BooleanField()
+    in_use = serializers.SerializerMethodField()
 
     class Meta:
         model = DiscoveredTool
@@ -55,6 +56,9 @@ class OperationShape(serializers.ModelSerializer):
             *("operation", "route", "name", "description", "in_use", "problem"),
             *("own_settings", "needs_review"),
         )
+
+    def get_in_use(self, row: DiscoveredTool) -> bool:
+        return self.context["sources"].get(row.name) == row.connector
 
 
 class Connectors(Configure):
@@ -99,10 +103,10 @@ class Connectors(Configure):
         connector, file = self.get_object(), request.FILES.get("file")
         if not file:
             raise invalid("file", "Send the spec as the multipart field `file`.")
-        data = file.read()
+        name, data = file.name or "", file.read()
 
         async def work() -> Json:
-            await discovery.import_spec(connector, file.name, data, actor=self.caller.actor)
+            await discovery.import_spec(connector, name, data, actor=self.caller.actor)
             if not connector.check_passed:
                 raise invalid("file", connector.check_message)
             return ConnectorShape(connector).data
@@ -111,7 +115,9 @@ class Connectors(Configure):
 
     def operations(self, request: Request, id: str) -> Response:
         page = self.paginate_queryset(self.get_object().operations())
-        return self.get_paginated_response(OperationShape(page, many=True).data)
+        sources = catalog_of(self.caller.tenant.pk, self.caller.tenant.revision).sources
+        shape = OperationShape(page, many=True, context={"sources": sources})
+        return self.get_paginated_response(shape.data)
 
     def _refreshed(self, connector: Connector, status: int) -> Handoff:
         async def work() -> Json:

@@ -93,9 +93,10 @@ class Tools(Configure):
 
     def existing(self) -> QuerySet[Any]:
         """A body that describes no request is about the discovered tool of that name, if any."""
-        own, name = super().existing(), str(self.request.data.get("name"))
+        body: Any = self.request.data
+        own, name = super().existing(), str(body.get("name"))
         discovered = self.caller.tenant.discoveredtools.filter(name=name)
-        if "http" in self.request.data or own.exists() or not discovered.exists():
+        if "http" in body or own.exists() or not discovered.exists():
             return own
         self.serializer_class = DiscoveredShape
         return discovered

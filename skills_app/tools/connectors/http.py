@@ -71,8 +71,7 @@ class HttpConnector(SignsIn):
     operations: Picks = None
 
     def tools(self, connector: "Connector", found: list["DiscoveredTool"]) -> list[LiveTool]:
-        if self.operations is None:
-            found = [each for each in found if self.lists(each.route)]
+        found = [each for each in found if self.lists(each.route)]
         typed: list[LiveTool] = [OperationTool(each, self) for each in found]
         # `call_<id>` must not be a way round the admin's picks, or round one tool's settings.
         reserved = [each.route for each in found if each.own_settings]

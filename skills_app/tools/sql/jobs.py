@@ -17,7 +17,7 @@ from skills_app.tools.sql import statements
 from skills_app.tools.sql.access import Access
 
 # No ticket, certificate or password file of the host's is ever offered to a tenant's server.
-_FIXED = {
+_FIXED: Json = {
     "require_auth": "none,password,md5,scram-sha-256",
     "gssencmode": "disable",
     "sslcertmode": "disable",
