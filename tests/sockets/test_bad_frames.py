@@ -1,15 +1,16 @@
 """A bad frame gets its error, and a socket that stops reading holds up nobody."""
 
 import json
-import socket
 
-import psutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from websockets.exceptions import ConnectionClosed
 
 from relay_site.streams.sockets.frames import members
-from tests.support.sockets import App, tokens
+from runs_app.models import Run
+from tests.support.sockets import App, run_id, tokens
+from tests.support.waiting import until
 
 EVENT = {"type": "event", "agent_id": "bot", "thread_id": "t", "payload": {}}
 JUNK = ["", "{", "[]", "7", "{}", '{"type": []}', '{"type": "dance"}', b"{}", "[" * 100_000]
@@ -78,20 +79,25 @@ def test_an_oversized_reply_is_refused_and_ends_its_event(app, bot):
 
 @pytest.mark.once
 @pytest.mark.both_servers
-def test_a_socket_that_stops_reading_costs_little_and_slows_nobody(dial, server, tenant, app, bot):
-    event_id = app.event()
-    bot.reply(bot.take()["event_id"], "x" * 900_000)
-    app.ending()
-    wire = socket.create_connection(("127.0.0.1", server.port))
-    deaf = dial(App, tenant.url, tenant.chat.key, sock=wire, max_queue=1)
-    before = psutil.Process(server.pid).memory_info().rss
-    for _ in range(100):  # 90 MB, if it were all sent
-        deaf.send("resume", event_id=event_id)
-        app.unread()
-    app.event()
-    bot.reply(bot.take()["event_id"], "Still here")
+def test_a_socket_that_stops_reading_is_dropped_and_slows_nobody(dial, tenant, app, bot):
+    event_id, answer = app.event(), "é" * 999_000  # six megabytes, once it is escaped
+    bot.take()
+    deaf = dial(App, tenant.url, tenant.chat.key, max_queue=1)
+    for thread in range(14):
+        deaf.send("event", agent_id="bot", thread_id=str(thread), payload={})
+    theirs = [bot.take()["event_id"] for _ in range(14)]
+    for each in theirs:
+        reply = {"type": "reply", "event_id": each, "content": answer}
+        bot.wire.send(json.dumps(reply, ensure_ascii=False))
+    for each in theirs:
+        until(Run.objects.filter(pk=run_id(each), status="done").exists)
+    bot.reply(event_id, "Still here")
     assert app.ending()["reply"] == "Still here"
-    assert psutil.Process(server.pid).memory_info().rss - before < 40 * 2**20
+    with pytest.raises(ConnectionClosed):
+        for _ in theirs:
+            deaf.ending()
+    app.send("resume", event_id=theirs[-1])
+    assert app.ending()["reply"] == answer
 
 
 VALUES = st.recursive(

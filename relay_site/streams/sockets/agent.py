@@ -13,7 +13,6 @@ from runs_app import service
 from runs_app.envelopes import Envelope
 from runs_app.service import switchboard
 from sessions_app import jsontext
-from sessions_app.background import spawn
 from sessions_app.errors import RelayError, invalid
 from sessions_app.jsontext import Json
 from skills_app.agent_tokens import AgentCaller, authenticate_agent
@@ -60,15 +59,15 @@ class AgentSocket(Socket[AgentCaller]):
     def send_event(self, run_id: str, app: str, envelope: Envelope) -> None:
         frame = {"type": "event", "event_id": frames.event_id_of(run_id), "app_id": app}
         frame["session_key"] = f"relay:{app}:{envelope.thread}"
-        spawn(self.write([frames.with_payload(frame, envelope)]))
+        self.outbox.put(frames.with_payload(frame, envelope))
 
     def send_cancel(self, run_id: str) -> None:
         frame = {"type": "cancel", "event_id": frames.event_id_of(run_id)}
-        spawn(self.write([jsontext.for_wire(frame)]))
+        self.outbox.put(jsontext.for_wire(frame))
 
     def _ping_later(self) -> None:
         def ping() -> None:
-            spawn(self.write([frames.PING]))
+            self.outbox.put(frames.PING)
             self._ping_later()
 
         loop = asyncio.get_running_loop()
@@ -96,9 +95,9 @@ class AgentSocket(Socket[AgentCaller]):
                 try:
                     await self._hear(event_id, frame)
                 except RelayError as error:
-                    await self.refuse(error, event_id=event_id)
+                    self.refuse(error, event_id=event_id)
             case "ping":
-                await self.write([frames.PONG])
+                self.outbox.put(frames.PONG)
             case other if other != "pong":
                 raise invalid("type", "Choose one of: token, reply, error, ping, pong.")
 

@@ -46,21 +46,21 @@ class AppSocket(Socket[Caller]):
         try:
             await self._act(frame, text)
         except Exception as error:
-            await self.refuse(error, **_subject_of(frame))
+            self.refuse(error, **_subject_of(frame))
 
     async def _act(self, frame: Json, text: str) -> None:
         match frame.get("type"):
             case "event":
                 await self._start(frame, text)
             case "resume":
-                await self._resume(await in_thread(self._find, frame))
+                self._resume(await in_thread(self._find, frame))
             case "cancel":
                 await self._cancel(await in_thread(self._find, frame))
             case "discover":
                 agents = await in_thread(lambda: service.discover(self.authenticate()))
-                await self.write([for_wire({"type": "agents", "agents": agents})])
+                self.outbox.put(for_wire({"type": "agents", "agents": agents}))
             case "ping":
-                await self.write([frames.PONG])
+                self.outbox.put(frames.PONG)
             case other if other != "pong":
                 raise invalid("type", "Choose one of: event, discover, ping, resume, cancel.")
 
@@ -77,16 +77,15 @@ class AppSocket(Socket[Caller]):
         replies = Replies(run, self.caller.app.name)
         if run.id not in self._following:
             self._follow(replies)
-        await self.write([replies.accepted(client_id)])
+        self.outbox.put(replies.accepted(client_id))
 
-    async def _resume(self, run: Run) -> None:
+    def _resume(self, run: Run) -> None:
         replies = Replies(run, self.caller.app.name)
         if earlier := self._following.pop(run.id, None):
             earlier.cancel()
+            self.outbox.put(replies.reset())
         self._check_room()
         self._follow(replies)
-        # Even with nothing to send, this waits its turn: a socket that does not read is not heard.
-        await self.write([replies.reset()] if earlier else [])
 
     async def _cancel(self, run: Run) -> None:
         if not run.is_final and run.id not in self._following:
@@ -114,11 +113,9 @@ class AppSocket(Socket[Caller]):
 
     async def _relay(self, follower: Follower, replies: Replies) -> None:
         async for batch in follower:
-            if is_last := bool(batch) and batch[-1][1]["type"] in LAST:
+            self.outbox.put(*[text for frame in batch if (text := replies.encode(*frame))])
+            if batch and batch[-1][1]["type"] in LAST:
                 del self._following[follower.run_id]
-            if texts := [text for frame in batch if (text := replies.encode(*frame))]:
-                await self.write(texts)
-            if is_last:
                 return
         self.hang_up(STOPPING)  # the run goes on, and can be resumed at another process
 

@@ -2,8 +2,7 @@
 
 import asyncio
 import itertools
-from collections.abc import Iterable
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext, suppress
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, closing, nullcontext, suppress
 from typing import Any, Generic, TypeVar
 from urllib.parse import parse_qs
 
@@ -11,6 +10,7 @@ from channels.generic.websocket import AsyncWebsocketConsumer
 
 from relay_site.api.errors import as_relay_error
 from relay_site.streams.sockets import frames
+from relay_site.streams.sockets.outbox import Outbox
 from sessions_app import revocations
 from sessions_app.database import AWAY, in_thread
 from sessions_app.errors import RelayError, invalid
@@ -19,7 +19,6 @@ from sessions_app.jsontext import Json
 
 MAX_FRAME = 2**20  # characters
 FRAMES_AT_ONCE = 500
-STALL_SECONDS = 30
 
 # Close codes, from the range that is left to applications.
 REVOKED, STALLED, STOPPING = 4401, 4408, 4503
@@ -55,13 +54,15 @@ class Socket(AsyncWebsocketConsumer, Generic[Holder]):
                     raise invalid("frame", "Send JSON in text frames, not binary ones.")
                 await (self.handle if len(text) <= MAX_FRAME else self.handle_oversized)(text)
             except Exception as error:
-                await self.refuse(error)
+                self.refuse(error)
             if not count % FRAMES_AT_ONCE:
                 await asyncio.sleep(0)  # frames that have arrived are read without a pause
+            while not self.outbox.has_room:  # noqa: ASYNC110
+                await asyncio.sleep(0.01)  # a socket that does not read is not heard
 
     async def __call__(self, scope: Json, receive: Any, send: Any) -> None:
         self.base_send, self._receive, self.token = send, receive, _token_in(scope)
-        self._sending, self._close_code = asyncio.Lock(), 0
+        self.outbox, self._close_code = Outbox(send, lambda: self.hang_up(STALLED)), 0
         await receive()
         async with AsyncExitStack() as stack:
             try:
@@ -88,7 +89,7 @@ class Socket(AsyncWebsocketConsumer, Generic[Holder]):
             await self.close(STOPPING)
 
     async def _live(self) -> None:
-        with suppress(TimeoutError):
+        with suppress(TimeoutError), closing(self.outbox):
             async with asyncio.timeout(None) as self._life:
                 with revocations.watching(self.caller, lambda: self.hang_up(REVOKED)):
                     await self.serve()
@@ -96,24 +97,12 @@ class Socket(AsyncWebsocketConsumer, Generic[Holder]):
     def hang_up(self, code: int) -> None:
         if not self._close_code:
             self._close_code = code
+            self.outbox.close()
             with suppress(RuntimeError):  # it has ended already
                 self._life.reschedule(0)
 
-    async def write(self, texts: Iterable[str]) -> None:
-        """Send these frames together, after all that were asked for earlier. Never raises."""
-        async with self._sending:
-            try:
-                if not self._close_code:
-                    async with asyncio.timeout(STALL_SECONDS):
-                        for text in texts:
-                            await self.base_send({"type": "websocket.send", "text": text})
-            except TimeoutError:
-                self.hang_up(STALLED)
-            except Exception:  # each server has its own for a socket that is closing
-                return
-
-    async def refuse(self, exception: Exception, **about: str | None) -> None:
-        await self.write([frames.refusal(as_relay_error(exception, new_id("req")), **about)])
+    def refuse(self, exception: Exception, **about: str | None) -> None:
+        self.outbox.put(frames.refusal(as_relay_error(exception, new_id("req")), **about))
 
 
 def _token_in(scope: Json) -> str:

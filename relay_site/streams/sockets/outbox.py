@@ -1,0 +1,60 @@
+"""The frames that wait for one socket. Whoever adds one never waits, and their size is bounded."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+from sessions_app.background import spawn
+from sessions_app.jsontext import Json
+
+# In characters.
+ROOMY = 2**18
+FULL = 2**25
+STALL_SECONDS = 30
+
+
+class Outbox:
+    def __init__(
+        self, send: Callable[[Json], Awaitable[None]], on_stall: Callable[[], None]
+    ) -> None:
+        self._send, self._on_stall = send, on_stall
+        self._texts: list[str] = []
+        self._size = 0
+        self._sending: asyncio.Task[None] | None = None
+        self._is_closed = False
+
+    def put(self, *texts: str) -> None:
+        if self._is_closed:
+            return
+        self._texts += texts
+        self._size += sum(map(len, texts))
+        if self._size > FULL:
+            self._give_up()
+        elif not self._sending:
+            self._sending = spawn(self._send_all())
+
+    @property
+    def has_room(self) -> bool:
+        return self._size < ROOMY or self._is_closed
+
+    def close(self) -> None:
+        self._is_closed, self._texts = True, []
+        if self._sending:
+            self._sending.cancel()
+
+    async def _send_all(self) -> None:
+        try:
+            while texts := self._texts:
+                self._texts = []
+                async with asyncio.timeout(STALL_SECONDS):
+                    for text in texts:
+                        await self._send({"type": "websocket.send", "text": text})
+                        self._size -= len(text)
+        except TimeoutError:
+            self._give_up()
+        except Exception:  # each server has its own for a socket that is closing
+            self.close()
+        self._sending = None
+
+    def _give_up(self) -> None:
+        self.close()
+        self._on_stall()
