@@ -14,6 +14,8 @@ from relay_site.runtime import STOP_SIGNALS, runtime
 
 # Far over the protocol's limits, so that a frame past those is read, and gets its error.
 MAX_FRAME_BYTES = 16 * 2**20
+# An agent that is busy may answer no ping for as long as it may be silent.
+PING_SECONDS, PONG_SECONDS = 30, settings.RELAY_AGENT_TIMEOUT_SECONDS + 10
 
 
 def run_uvicorn(listener: socket.socket, workers: int) -> None:
@@ -28,6 +30,8 @@ def run_uvicorn(listener: socket.socket, workers: int) -> None:
         access_log=False,
         log_level="warning",  # below this it logs each socket's URL, with its `?token=`
         ws_max_size=MAX_FRAME_BYTES,
+        ws_ping_interval=PING_SECONDS,
+        ws_ping_timeout=PONG_SECONDS,
         ws_per_message_deflate=False,  # it would multiply an idle socket's memory
         server_header=False,
         backlog=4096,
@@ -71,6 +75,8 @@ def run_daphne(listener: socket.socket, workers: int) -> None:
         [endpoint],
         signal_handlers=False,
         verbosity=0,
+        ping_interval=PING_SECONDS,
+        ping_timeout=PONG_SECONDS,
         websocket_timeout=-1,
         websocket_max_message_size=MAX_FRAME_BYTES,
         websocket_max_frame_size=MAX_FRAME_BYTES,

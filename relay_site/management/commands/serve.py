@@ -1,8 +1,10 @@
 """`relay serve`: migrates, then serves everything."""
 
 import os
+import resource
 import socket
 from argparse import ArgumentParser
+from contextlib import suppress
 from typing import Any
 
 from django.conf import settings
@@ -47,6 +49,7 @@ class Command(BaseCommand):
                 welcome = prepare_demo(url) if demo else ""
             except ValidationError as error:
                 raise CommandError(" ".join(error.messages)) from None
+            _allow_many_sockets()
             listener = _listen(host, port)
             self.stdout.write(
                 f"Relay is serving.\n\n  API        {url}/v1\n  Admin      {url}/admin/"
@@ -60,6 +63,13 @@ def _shown(host: str) -> str:
     return "localhost" if host in ("127.0.0.1", "0.0.0.0", "::", "::1") else host
 
 
+def _allow_many_sockets() -> None:
+    """The usual soft limit is 1,024 open files."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 65_536)), hard))
+
+
 def _listen(host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
@@ -67,4 +77,6 @@ def _listen(host: str, port: int) -> socket.socket:
     except (OSError, OverflowError) as error:
         raise CommandError(f"Cannot listen on {host}:{port}: {error}") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    if hasattr(socket, "TCP_USER_TIMEOUT"):  # a peer that is gone, not just busy, is dropped
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 40_000)
     return listener
