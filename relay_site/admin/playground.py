@@ -74,9 +74,9 @@ class TestForm(TryForm):
         if not self._rows and not parameters.is_closed(tool.input_schema):
             self._rows = None
         fields = {f"input-{row['name']}": parameters.value_field(row) for row in self._rows or ()}
-        self.base_fields = (
-            {"input": JsonTextField(initial={})} if self._rows is None else fields
-        ) | self.base_fields
+        if self._rows is None:
+            fields = {"input": JsonTextField(initial={})}
+        self.base_fields = fields | self.base_fields  # type: ignore[misc]
         super().__init__(data)
 
     def clean(self) -> None:
@@ -113,7 +113,7 @@ def test(request: HttpRequest, tool: Tool) -> HttpResponse:
         return Handoff(_StartTest(service.prepare_tool_test(caller, ask), request.path))
     run = tool.tenant.runs.filter(pk=request.GET.get("run", ""), kind="tool_test").first()
     context = {"form": form, "approvals": url_of(Approval)}
-    if run and _is_own(request, run):
+    if run and run.payload and _is_own(request, run):
         context["run"] = _addresses(run)
         given = {f"input-{name}": value for name, value in run.payload["input"].items()}
         form.initial = given | {"input": run.payload["input"], "user_id": run.user_id}

@@ -7,13 +7,11 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 
 from runs_app.models import Approval, ToolCall
-from sessions_app.pages.access import access_of
 from sessions_app.pages.rendering import pretty, url_of
 
 
 def approvals_for(request: HttpRequest, approvals: Any) -> QuerySet[Approval]:
-    access = access_of(request)
-    return approvals if access.is_operator else approvals.open_to(access.user.pk)
+    return approvals.open_to(request.user.pk)
 
 
 @dataclass(frozen=True)

@@ -2,20 +2,16 @@
 
 from typing import Any, NamedTuple
 
-from django.contrib import admin, messages
-from django.db import transaction
+from django.contrib import admin
 from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect
 
-from runs_app import service
 from runs_app.admin.calls import ShownCall, approvals_for, shown_calls
 from runs_app.models import Approval, Run
-from sessions_app.models import App, Change, Message, Session
-from sessions_app.pages.access import access_of
+from sessions_app.models import App, Message, Session
 from sessions_app.pages.logs import LogAdmin, PeriodFilter, value_filter
-from sessions_app.pages.registry import Menu, row_page
-from sessions_app.pages.rendering import form_page, pretty, render_page, url_of
+from sessions_app.pages.registry import Menu
+from sessions_app.pages.rendering import pretty, render_page, url_of
 from sessions_app.pages.scoping import visible
 
 MESSAGES_PER_PAGE = 100
@@ -91,22 +87,3 @@ def _turns(request: HttpRequest, page: list[Message]) -> list[Turn]:
         Turn(each, pretty(each.text), calls_of(each), url_of(Run(pk=each.run_id)))
         for each in reversed(page)
     ][::-1]
-
-
-@row_page(Session, "erase", "Erase", writes=True, when=lambda session: session.name is not None)
-def erase(request: HttpRequest, session: Session) -> HttpResponse:
-    if request.method != "POST":
-        text = "Its messages and its calls' contents go for good. Decisions and usage stay."
-        return form_page(
-            request, "Erase this session?", session, button="Erase", text=text, danger=True
-        )
-    with transaction.atomic():
-        service.erase_session(session)
-        session.tenant.changes.create(
-            actor=access_of(request).actor,
-            action=Change.Action.DELETED,
-            kind="session",
-            name=session.pk,
-        )
-    messages.success(request, "The session is erased.")
-    return redirect(url_of(session))

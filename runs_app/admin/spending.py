@@ -3,23 +3,18 @@
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from django import forms
 from django.conf import settings
-from django.contrib import messages
-from django.db import transaction
 from django.db.models import QuerySet, Sum
 from django.http import HttpRequest, HttpResponseBase
-from django.shortcuts import redirect
 
 from runs_app.admin.words import IN_DOLLARS, cost
 from runs_app.budgets import account
 from runs_app.models import Spend, Usage
 from runs_app.models.usage import nanos
-from sessions_app import changes
 from sessions_app.models import Tenant
-from sessions_app.pages.access import access_of, tenant_of
+from sessions_app.pages.access import tenant_of
 from sessions_app.pages.export import csv_response
-from sessions_app.pages.forms import Themed
+from sessions_app.pages.forms import OwnSettingsForm
 from sessions_app.pages.logs import periods
 from sessions_app.pages.registry import Menu, site_page
 from sessions_app.pages.rendering import dollars, render_page, url_of
@@ -67,7 +62,7 @@ def meters(tenant: Tenant) -> list[Meter]:
     ]
 
 
-class BudgetForm(Themed, forms.ModelForm):
+class BudgetForm(OwnSettingsForm):
     class Meta:
         model = Tenant
         fields = ("budget_usd",)
@@ -75,17 +70,9 @@ class BudgetForm(Themed, forms.ModelForm):
 
 @site_page("budget", "Budget", menu=Menu("Settings", "savings", 40))
 def budget(request: HttpRequest) -> HttpResponseBase:
-    tenant, access = tenant_of(request), access_of(request)
-    form = BudgetForm(request.POST or None, initial={"budget_usd": tenant.budget_usd})
-    form.fields["budget_usd"].disabled = not access.may_write
+    tenant, form = tenant_of(request), BudgetForm(request)
     if form.is_valid():
-        with transaction.atomic():
-            tenant.lock()
-            tenant.refresh_from_db()  # so that limits which the operator has just set stay
-            tenant.budget_usd = form.cleaned_data["budget_usd"]
-            changes.save(tenant, actor=access.actor)
-        messages.success(request, "The budget is saved.")
-        return redirect("admin:budget")
+        return form.commit()
     context = {"form": form, "meters": meters(tenant), "tenant": tenant}
     return render_page(request, "admin/relay/budget.html", "Budget", **context)
 

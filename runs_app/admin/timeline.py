@@ -32,7 +32,9 @@ class Step:
 def timeline(run: Run, calls: list[ShownCall], context: str) -> list[Step]:
     events = run.events.exclude(type__in=_UNSHOWN).order_by("seq")
     steps = list(filter(None, map(_Reader(run, calls, context).step, events)))
-    length = max([step.end - run.created_at for step in steps], default=0) or timedelta(seconds=1)
+    length = max([step.end - run.created_at for step in steps], default=timedelta()) or timedelta(
+        seconds=1
+    )
     return [
         replace(
             step,

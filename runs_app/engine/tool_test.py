@@ -12,9 +12,8 @@ async def drive(execution: Execution, plan: Plan | None, in_new_session: bool) -
     try:
         execution.stop_if_cancelled()
         if not calls.all:
-            calls.request(
-                {"id": run.id, "name": run.payload["tool"], "input": run.payload["input"]}
-            )
+            asked = run.payload or {}
+            calls.request({"id": run.id, "name": asked["tool"], "input": asked["input"]})
             await execution.commit()
         await calls.advance()
     except Cancelled:

@@ -28,7 +28,7 @@ class OperatorAdmin(TenantAdmin):
     has_change_permission = has_view_permission
 
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return False  # the audit names them
+        return False  # runs and the audit name them; a tenant can be erased
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
         rows = self.model._default_manager
@@ -49,7 +49,7 @@ class TenantsAdmin(OperatorAdmin):
     search_fields = ("slug", "name")
     fixed_fields = ("slug",)
     fieldsets = (
-        (None, {"fields": ("slug", "name", "budget_usd")}),
+        (None, {"fields": ("slug", "name", "budget_usd", "retention_days")}),
         (
             "Limits that only the operator sets",
             {

@@ -43,7 +43,7 @@ def csv_response(
 
 def exportable(model: type[Model], *fields: str, **computed: Any) -> None:
     """Give the model's list a button that exports these columns of all that it has found."""
-    name, columns = slugify(model._meta.verbose_name_plural), (*fields, *computed)
+    name, columns = slugify(str(model._meta.verbose_name_plural)), (*fields, *computed)
 
     @site_page(f"export-{name}", "Export CSV", button_on=model)
     def export(request: HttpRequest) -> StreamingHttpResponse:

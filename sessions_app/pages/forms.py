@@ -1,16 +1,22 @@
 """Forms in the admin's look, whose rows belong to a tenant before they are checked."""
 
 import json
+from copy import copy
 from decimal import Decimal
 from typing import Any, ClassVar
 
 from django import forms
+from django.contrib import messages
 from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
+from django.db import transaction
 from django.db.models import UniqueConstraint
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
 from unfold import widgets
 
-from sessions_app import jsontext
+from sessions_app import changes, jsontext
 from sessions_app.models import Tenant
+from sessions_app.pages.access import access_of, tenant_of
 
 _THEMED: dict[type[forms.Widget], Any] = {
     forms.TextInput: widgets.UnfoldAdminTextInputWidget,
@@ -79,6 +85,27 @@ class TenantForm(Themed, forms.ModelForm):
             place = name if name in self.fields else self.shown_at.get(name, NON_FIELD_ERRORS)
             if place == NON_FIELD_ERRORS or place not in self.errors:
                 self.add_error(place, ValidationError(found))
+
+
+class OwnSettingsForm(Themed, forms.ModelForm):
+    """Fields of the tenant's own row that its admins may set."""
+
+    def __init__(self, request: HttpRequest) -> None:
+        self._request, self._access = request, access_of(request)
+        # A copy, because checking a form writes to its instance.
+        super().__init__(request.POST or None, instance=copy(tenant_of(request)))
+        for field in self.fields.values():
+            field.disabled = not self._access.may_write
+
+    @transaction.atomic
+    def commit(self) -> HttpResponse:
+        (tenant := self.instance).lock()
+        tenant.refresh_from_db()  # so that limits which the operator has just set stay
+        for name, value in self.cleaned_data.items():
+            setattr(tenant, name, value)
+        changes.save(tenant, actor=self._access.actor)
+        messages.success(self._request, "Saved.")
+        return redirect(self._request.path)
 
 
 class LinesField(forms.CharField):

@@ -35,10 +35,8 @@ class RowsWidget(forms.Widget):
         return False  # no cells at all means that every row was removed
 
     def render(self, name: str, value: Any, attrs: Any = None, renderer: Any = None) -> Any:
-        rows = [
-            [(each, row.get(each.name, "")) for each in self.columns]
-            for row in (*(value or ()), {})
-        ]
+        filled: list[dict[str, str]] = [*(value or ()), {}]
+        rows = [[(each, row.get(each.name, "")) for each in self.columns] for row in filled]
         context = {"name": name, "columns": self.columns, "rows": rows, "attrs": attrs}
         return render_to_string("admin/relay/rows.html", context)
 

@@ -42,7 +42,7 @@ def rows_of(schema: Json) -> list[Row] | None:
     """None if the table could not say all that the schema does."""
     try:
         required = schema.get("required", [])
-        rows = [_row(*each, required) for each in schema.get("properties", {}).items()]
+        rows = [_row(name, shape, required) for name, shape in schema.get("properties", {}).items()]
         again = schema_of(rows, closed=is_closed(schema))
     except (ValidationError, AttributeError, KeyError, TypeError):
         return None

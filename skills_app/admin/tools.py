@@ -38,7 +38,8 @@ class ToolForm(PolicyForm):
         super().__init__(*args, **kwargs)
         rows = parameters.rows_of(schema := self.instance.input_schema)
         self.fields["input_schema"].show_hidden_initial = False
-        self.initial |= {
+        self.initial = {
+            **self.initial,
             "headers": masked(self.instance.headers),
             "parameters": rows,
             "input_schema": schema if rows is None else None,

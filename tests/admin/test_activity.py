@@ -100,6 +100,29 @@ def test_a_run_is_cancelled_and_its_session_erased(tenant, admin, pause):
     assert tenant.row.changes.latest("pk").kind == "session"
 
 
+def test_an_end_user_is_erased_in_this_tenant_alone(tenant, outsider, admin):
+    for each in (tenant, outsider):
+        each.chat.say("Zanzibar", user_id="kim")
+    assert list(admin.submit("/admin/erase-user/", user_id="kin").errors) == ["user_id"]
+    admin.submit("/admin/erase-user/", user_id="kim")
+    assert [each.row.runs.get().prompt for each in (tenant, outsider)] == ["", "Zanzibar"]
+
+
+def test_retention_is_set_and_audited(tenant, admin):
+    assert list(admin.submit("/admin/retention/", retention_days=0).errors) == ["retention_days"]
+    admin.submit("/admin/retention/", retention_days=30)
+    assert tenant.row.changes.latest("pk").fields == {"retention_days": [None, 30]}
+
+
+def test_only_the_operator_erases_a_tenant_and_only_by_its_slug(tenant, admin, operator):
+    tenant.chat.say("Zanzibar")
+    address = url_of(tenant.row, "erase")
+    assert admin.post(address, slug=tenant.slug).status == 403
+    assert list(operator.submit(address, slug="other").errors) == ["slug"]
+    operator.submit(address, slug=tenant.slug)
+    assert tenant.row.runs.get().prompt == "" and tenant.chat.send("Hello").status_code == 401
+
+
 def test_runs_are_paged_filtered_and_searched(tenant, admin):
     add_runs(tenant, 60, timedelta(days=3))
     add_runs(tenant, 2, timedelta(days=40), status="failed", skill="old")
