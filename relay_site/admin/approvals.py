@@ -8,7 +8,6 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils.text import Truncator
 
-from relay_site.review.call import CallPage
 from relay_site.review.forms import DecisionForm, EditForm, RejectForm
 from relay_site.review.legible import escaped_json
 from relay_site.review.views import decide
@@ -50,7 +49,7 @@ class ApprovalAdmin(LogAdmin):
         return Truncator(jsontext.dumps(approval.input)[:100]).chars(70)
 
     def show(self, request: HttpRequest, row: Any) -> HttpResponse:
-        given, schema = request.POST or None, CallPage(row).schema
+        given, schema = request.POST or None, _schema_of(row)
         form = ApproveForm(given, row.input, schema)
         if given:
             answer = form if given.get("decision") == "approve" else RejectForm(given, {}, {})
@@ -69,6 +68,11 @@ class ApprovalAdmin(LogAdmin):
             run_url=url_of(row.run),
             session_url=url_of(row.run.session),
         )
+
+
+def _schema_of(approval: Approval) -> jsontext.Json:
+    spec = approval.run.plan.load().spec_of(approval.name) if approval.run.plan else None
+    return spec.input_schema if spec else {}
 
 
 def _is_settled(request: HttpRequest, approval: Approval, form: DecisionForm) -> bool:

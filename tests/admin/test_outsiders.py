@@ -82,6 +82,7 @@ def test_another_tenants_admin_sees_and_changes_nothing(tenant, outsider, admin,
     for address, model in addresses(rows).items():
         if model:
             answers = {stranger.get(address).status, stranger.post(address, post="yes").status}
+            assert admin.get(address).status < 500, address
             assert answers <= ({403, 404} if model in OPERATORS else {404}), address
         else:
             page = stranger.get(address)
