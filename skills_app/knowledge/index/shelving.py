@@ -29,6 +29,10 @@ def add(shelf: Shelf, edition: Edition, passages: list[Passage], vectors: Vector
         )
         for passage, vector in zip(passages, vectors, strict=True)
     )
+    index(shelf, chunks, vectors)
+
+
+def index(shelf: Shelf, chunks: list[Chunk], vectors: Vectors) -> None:
     words.add(shelf.pk, chunks)
     if shelf.in_pgvector:
         pgvector.add(shelf, chunks, vectors)
