@@ -109,7 +109,8 @@ def test_a_stream_that_breaks_is_reset_and_retried(tenant, fault):
 
 def test_a_cancelled_call_is_hung_up_on_and_paid_for(tenant, gate):
     run_id = tenant.chat.queue(script({"hold": gate.name, "hold_after": 3}))
-    tenant.chat.follow(run_id).until_text(words(3))
+    with tenant.chat.follow(run_id) as stream:
+        stream.until_text(words(3))
     ok(tenant.chat.cancel(run_id))
     gate.wait_abandoned()
     assert tenant.chat.wait(run_id, "cancelled")["usage"]["tokens_in"] > 0
