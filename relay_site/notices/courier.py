@@ -106,9 +106,9 @@ async def _attempt(letter: Letter) -> Attempt:
 def _take(recipient: Recipient) -> tuple[list[Delivery], list[Letter], float]:
     webhooks = Webhook.objects.filter(enabled=True).select_related("tenant")
     channel: Channel
-    if webhook := webhooks.filter(pk=recipient.webhook_id).first():
+    if webhook := webhooks.filter(pk=recipient.webhook_id or 0).first():
         channel = (Signed if webhook.is_signed else Slack)(webhook)
-    elif user := User.objects.filter(pk=recipient.user_id).exclude(email="").first():
+    elif user := User.objects.filter(pk=recipient.user_id or 0).exclude(email="").first():
         channel = Email(user)
     else:
         return outbox.claim(recipient, Email.batch), [], 0

@@ -2,7 +2,6 @@
 
 import functools
 import operator
-from datetime import datetime
 from typing import Any, NamedTuple
 
 from django import forms
@@ -23,9 +22,7 @@ class SearchForm(forms.Form):
     status = forms.ChoiceField(
         required=False, choices=[("", "Any outcome"), *Approval.Status.choices[1:]]
     )
-    before = forms.DateTimeField(required=False)
-    # Calls that ended together share their time, so the id says where the last page stopped.
-    call = forms.CharField(required=False, max_length=40)
+    before = forms.CharField(required=False, max_length=40)  # the last call of the page before
 
     def clean_q(self) -> list[str]:
         if len(words := self.cleaned_data["q"].split()) > MAX_WORDS:
@@ -33,35 +30,28 @@ class SearchForm(forms.Form):
         return words
 
 
-class Place(NamedTuple):
-    decided_at: datetime
-    call_id: str
-
-
 class Found(NamedTuple):
     approvals: list[Approval]
-    next: Place | None  # where to go on, if there are older decisions
+    next: str  # the `before` of the next page, if there are older decisions
 
 
-def search(approvals: QuerySet[Approval], asked: dict[str, Any]) -> Found:
+def search(approvals: QuerySet[Approval], q: list[str], status: str, before: str) -> Found:
+    # Calls that ended together share their time, so the id breaks the tie.
     past = approvals.filter(decided_at__isnull=False).order_by("-decided_at", "-pk")
-    if asked["before"]:
-        past = past.filter(decided_at__lte=asked["before"])
-        past = past.exclude(decided_at=asked["before"], pk__gte=asked["call"])
-    horizon = _horizon(past) if asked["q"] or asked["status"] else None
-    if horizon:
-        past = past.filter(decided_at__gte=horizon.decided_at)
-        past = past.exclude(decided_at=horizon.decided_at, pk__lt=horizon.call_id)
-    found = list(_matching(past, asked["q"], asked["status"])[: PAGE + 1])
-    if len(found) <= PAGE:
-        return Found(found, horizon)
-    return Found(found[:PAGE], Place(found[PAGE - 1].decided_at, found[PAGE - 1].pk))
+    if before and (at := past.filter(pk=before).values_list("decided_at", flat=True).first()):
+        past = past.filter(decided_at__lte=at).exclude(decided_at=at, pk__gte=before)
+    past, oldest = _within_reach(past) if q or status else (past, "")
+    found = list(_matching(past, q, status)[: PAGE + 1])
+    return Found(found[:PAGE], found[PAGE - 1].pk if len(found) > PAGE else oldest)
 
 
-def _horizon(past: QuerySet[Approval]) -> Place | None:
-    """The oldest decision that one search reads, unless it reads them all."""
-    edge = past.values_list("decided_at", "pk")[SEARCHED_AT_ONCE - 1 : SEARCHED_AT_ONCE + 1]
-    return Place(*rows[0]) if len(rows := list(edge)) == 2 else None
+def _within_reach(past: QuerySet[Approval]) -> tuple[QuerySet[Approval], str]:
+    """The decisions that one search reads and, unless those are all, the oldest of them."""
+    edge = list(past.values_list("decided_at", "pk")[SEARCHED_AT_ONCE - 1 : SEARCHED_AT_ONCE + 1])
+    if len(edge) < 2:
+        return past, ""
+    at, oldest = edge[0]
+    return past.filter(decided_at__gte=at).exclude(decided_at=at, pk__lt=oldest), oldest
 
 
 def _matching(past: QuerySet[Approval], words: list[str], status: str) -> QuerySet[Any]:

@@ -77,7 +77,9 @@ def past(desk: Desk) -> HttpResponse:
     form = history.SearchForm(desk.request.GET)
     if not form.is_valid():
         return desk.show("history", 400, form=form)
-    found = history.search(_listed(desk.approvals), form.cleaned_data)
+    if "X-Refresh" in desk.request.headers:  # of this page, only the count is live
+        return desk.show("history", form=form)
+    found = history.search(_listed(desk.approvals), **form.cleaned_data)
     return desk.show("history", form=form, found=found, limit=history.SEARCHED_AT_ONCE)
 
 

@@ -84,7 +84,7 @@ def test_an_edit_outlives_other_news_but_not_anothers_decision(tenant, user, new
     expect(page.get_by_role("button", name="Approve")).to_have_count(0)
 
 
-def test_markup_stays_text_and_the_policy_would_stop_it_if_it_did_not(tenant, user, new_page):
+def test_markup_stays_text_under_a_strict_policy(tenant, user, new_page):
     answer = {"raw": MARKUP.encode().hex(), "content_type": "text/html"}
     schema = {"type": "object", "properties": {MARKUP: {"description": MARKUP}}}
     tenant.tool("pay", "POST", behave=answer, description=MARKUP, input_schema=schema)

@@ -78,6 +78,7 @@ def test_calls_that_pile_up_make_one_message_without_those_already_decided(tenan
     ]
 
 
+@pytest.mark.once
 def test_those_who_may_decide_get_an_email_whose_link_decides_nothing(mailing, mailed):
     tenant, mailbox = mailed
     ann, bob, _ = [member(tenant, role, role) for role in ("reviewer", "admin", "auditor")]
@@ -93,6 +94,7 @@ def test_those_who_may_decide_get_an_email_whose_link_decides_nothing(mailing, m
     assert tenant.chat.run(call.run_id)["status"] == "awaiting_approval"
 
 
+@pytest.mark.once
 def test_only_a_tools_named_reviewers_get_its_emails(mailed):
     tenant, mailbox = mailed
     ann, _ = member(tenant, "reviewer", "ann"), member(tenant, "admin", "bob")
@@ -102,6 +104,7 @@ def test_only_a_tools_named_reviewers_get_its_emails(mailed):
     assert [each.user for each in tenant.row.deliveries.all()] == [ann.user]
 
 
+@pytest.mark.once
 def test_a_refused_email_is_retried_unless_its_reviewer_has_left(mailed):
     tenant, mailbox = mailed
     ann, bob = member(tenant, "reviewer", "ann"), member(tenant, "reviewer", "bob")
@@ -119,6 +122,7 @@ def test_a_refused_email_is_retried_unless_its_reviewer_has_left(mailed):
     assert (len(mailbox.of(ann)), mailbox.of(bob)) == (1, [])
 
 
+@pytest.mark.once
 def test_a_notice_whose_sender_is_killed_is_sent_by_the_next_process(mailing, mailed, gate):
     (server, _), (tenant, _) = mailing, mailed
     hook = Hook(tenant, behave={"hold": gate.name})

@@ -11,6 +11,8 @@ from hypothesis import strategies as st
 from relay_site.review.legible import escaped_json, has_hidden, revealed
 from tests.support.reviewing import ask
 
+pytestmark = pytest.mark.once
+
 HIDDEN = "\u202e\u2066\u200b\u200d\u00ad\u00a0\u2028\ufeff\u3164\ufe0f\U000e0041\r\x1b\x7f"
 TEXTS = st.text(st.characters(codec="utf-8") | st.sampled_from(f"{HIDDEN}<>&\"' "))
 

@@ -33,12 +33,16 @@ def test_the_inbox_holds_the_calls_of_all_ones_tenants_oldest_first(tenant, outs
     assert following == [call.path for call in (*calls[1:], calls[0])]
 
 
-def test_a_long_inbox_goes_on_to_a_further_page(tenant, reviewer):
+def test_a_long_list_goes_on_to_a_further_page(tenant, reviewer):
+    def two_pages(path):
+        first = reviewer.get(path)
+        return listed(first) + listed(reviewer.get(path + first.soup.select_one(".more a")["href"]))
+
     call = ask(tenant)
     ids = [call.id, *multiply(call, 101)]
-    first = reviewer.get("/review/")
-    second = reviewer.get("/review/" + first.soup.select_one(".more a")["href"])
-    assert listed(first) + listed(second) == ids
+    assert two_pages("/review/") == ids
+    tenant.row.approvals.filter(pk__in=ids[50:]).update(status="expired", decided_at=timezone.now())
+    assert two_pages("/review/history/") == ids[50:][::-1]
 
 
 def test_past_decisions_are_found_by_value_person_reason_and_outcome(tenant, reviewer):
@@ -54,7 +58,7 @@ def test_past_decisions_are_found_by_value_person_reason_and_outcome(tenant, rev
     assert found('"landlord"') == found("4711 carol") == found(rent.run_id) == [rent.id]
     assert found("sundays") == found(str(reviewer.user)) == found("%") == [gift.id]
     assert found(status="rejected") == [gift.id] and found("sundays", status="approved") == []
-    for bad in ({"q": "\0"}, {"q": "a " * 7}, {"status": "pending"}, {"before": "soon"}):
+    for bad in ({"q": "\0"}, {"q": "a " * 7}, {"status": "pending"}, {"before": "\0"}):
         assert reviewer.get("/review/history/", **bad).status == 400
 
 
@@ -67,9 +71,8 @@ def test_paging_a_search_misses_and_repeats_nothing(tenant, monkeypatch):
     approvals.filter(pk__in=ids[:15]).update(decided_at=now - timedelta(hours=1))
     wanted = [*ids[1:9], *ids[24::5]]
     approvals.filter(pk__in=wanted).update(comment="needle")
-    found, place = [], (None, "")
-    while place:
-        asked = {"q": ["needle"], "status": "", "before": place[0], "call": place[1]}
-        page, place = history.search(approvals, asked)
-        found += [approval.pk for approval in page]
-    assert found == wanted[::-1]
+    found, before = history.search(approvals, ["needle"], "", "")
+    while before:
+        page, before = history.search(approvals, ["needle"], "", before)
+        found += page
+    assert [approval.pk for approval in found] == wanted[::-1]

@@ -26,7 +26,8 @@ async function refresh() {
 }
 
 async function fetchPage() {
-  const response = await fetch(location.href, { signal: AbortSignal.timeout(20_000) });
+  const options = { headers: { "X-Refresh": "1" }, signal: AbortSignal.timeout(20_000) };
+  const response = await fetch(location.href, options);
   if (response.status >= 500) throw new Error(response.statusText);
   // Signed out, or no longer a reviewer: what is on the screen must go.
   if (response.redirected || [403, 404].includes(response.status)) {
@@ -68,5 +69,8 @@ if (document.body.dataset.changes) {
   keepUp();
   document.addEventListener("visibilitychange", keepUp);
   // Leaving the page breaks the stream too, which is no news.
-  addEventListener("beforeunload", () => stream?.close());
+  addEventListener("beforeunload", () => {
+    stream?.close();
+    keepUp();
+  });
 }
