@@ -27,7 +27,7 @@ def spawn(work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
 
 
 def on_loop(work: Coroutine[Any, Any, T], *, timeout: float) -> T:
-    """For a chore's thread: do the work on the event loop, where the outbound sessions live."""
+    """From a thread: do the work on the event loop, where sessions and child processes live."""
     try:
         future = asyncio.run_coroutine_threadsafe(work, _loop)
     except RuntimeError:

@@ -19,6 +19,7 @@ from hypothesis import settings as hypothesis_settings
 from tests.support.installations import SECRET_KEY, Installation
 from tests.support.processes import is_host_setting
 from tests.support.services import Postgres, missing_programs
+from tests.support.sse import Stream
 from tests.support.stand_in import StandIn
 
 MARKERS = [
@@ -91,6 +92,13 @@ def fail_skips_in_ci(report):
         report.outcome = "failed"
         report.longrepr = f"In CI a skip is a failure. {report.longrepr[2]}"
     return report
+
+
+@pytest.fixture(autouse=True)
+def close_streams():
+    yield
+    while Stream.opened:
+        Stream.opened.pop().close()
 
 
 @pytest.fixture(scope="session")

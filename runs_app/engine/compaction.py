@@ -11,7 +11,8 @@ MAX_MESSAGES = 400
 MAX_TOKENS = 120_000
 WINDOW_SHARE = 0.6
 KEPT_SHARE = 0.2
-SUMMARY_TOKENS = 4000
+SUMMARY_TOKENS = 8000
+NO_SUMMARY = "None could be made. The earlier turns were left out because they no longer fit."
 
 INSTRUCTIONS = (
     "The user sends the earlier part of a conversation between a user and an assistant, one JSON "
@@ -25,26 +26,27 @@ def is_due(transcript: Transcript, model: Model) -> bool:
     return len(transcript.window) > MAX_MESSAGES or transcript.size > _max_bytes(model)
 
 
-async def compact(execution: Execution, transcript: Transcript, model: Model) -> bool:
-    """Returns whether it did. A summary that fails leaves the transcript as it was."""
+async def compact(
+    execution: Execution, transcript: Transcript, model: Model, *, must: bool = False
+) -> bool:
+    """Returns whether it did. Unless it `must`, no summary means no change to the transcript."""
     if not (cut := _cut(transcript.window, min(transcript.size, _max_bytes(model)))):
         return False
-    old = transcript.window[:cut]
-    summary = [each for each in transcript.window if each.kind == "summary"][-1:]
-    text = _as_lines(summary + [each for each in old if each.kind != "summary"], _max_bytes(model))
-    request = Request(
-        model.name,
-        INSTRUCTIONS,
-        [],
-        [{"role": "user", "content": [text_block(text)]}],
-        SUMMARY_TOKENS,
-    )
-    call = ModelCall(execution, model, request, len(text.encode()), aloud=False)
-    answer = await call.ask(attempts=1)
-    if answer.stop != "stop" or not answer.text.strip():
+    first_kept = transcript.window[cut].position
+    old = [
+        each
+        for each in transcript.replayed()
+        if each.position < first_kept or each.kind == "summary"
+    ]
+    text = _as_lines(old, _max_bytes(model))
+    asked = [{"role": "user", "content": [text_block(text)]}]
+    request = Request(model.name, INSTRUCTIONS, [], asked, SUMMARY_TOKENS)
+    answer = await ModelCall(execution, model, request, len(text.encode()), aloud=False).ask(1)
+    summary = answer.text.strip() if answer.stop != "content_filter" else ""
+    if not (summary or must):
         return False
-    transcript.summarise(answer.text, keep_from=cut)
-    execution.emit({"type": "compacted", "messages": len(old)})
+    transcript.summarise(summary or NO_SUMMARY, keep_from=cut)
+    execution.emit({"type": "compacted", "messages": cut})
     return True
 
 

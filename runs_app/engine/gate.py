@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from runs_app.models import ToolCall
 from sessions_app.jsontext import Json
 from skills_app.context.profile import profile_of
-from skills_app.tools import rules
+from skills_app.tools import checks
 from skills_app.tools.base import LiveTool, ToolSpec
 
 
@@ -14,6 +14,7 @@ from skills_app.tools.base import LiveTool, ToolSpec
 class Gate:
     planned: ToolSpec
     tool: LiveTool
+    tenant_id: int
 
     @property
     def specs(self) -> tuple[ToolSpec, ...]:
@@ -43,28 +44,33 @@ class Gate:
     def is_read_only(self, input: Json) -> bool:
         return all(spec.is_read_only(input) for spec in self.specs)
 
-    def problem_with(self, input: object) -> str | None:
+    async def problem_with(self, input: object) -> str | None:
         if not isinstance(input, dict):
             return "input: it must be an object"
-        return next(filter(None, (spec.problem_with(input) for spec in self.specs)), None)
+        for spec in self.specs:
+            if problem := await checks.problem_with(input, spec, self.tenant_id):
+                return problem
+        return None
 
-    def why_approval(self, input: Json, user: Json) -> str | None:
+    async def why_approval(self, input: Json, user: Json) -> str | None:
         """The reason to show a reviewer, or None if the call may run unasked."""
-        return next(filter(None, (_why_approval(spec, input, user) for spec in self.specs)), None)
+        for spec in self.specs:
+            if reason := await self._why_approval(spec, input, user):
+                return reason
+        return None
 
-
-def _why_approval(spec: ToolSpec, input: Json, user: Json) -> str | None:
-    policy = spec.policy
-    if policy.requires_approval:
-        return "This tool always needs approval."
-    if policy.approval_rule:
-        verdict = rules.evaluate(policy.approval_rule, input, user)
-        if verdict is None:
-            return f"The tool's rule could not be evaluated: {policy.approval_rule}"
-        return f"The call meets the tool's rule: {policy.approval_rule}" if verdict else None
-    if policy.requires_approval is None and not spec.is_read_only(input):
-        return "This call can change data."
-    return None
+    async def _why_approval(self, spec: ToolSpec, input: Json, user: Json) -> str | None:
+        policy = spec.policy
+        if policy.requires_approval:
+            return "This tool always needs approval."
+        if rule := policy.approval_rule:
+            verdict = await checks.verdict_of(rule, input, user, self.tenant_id)
+            if verdict is None:
+                return f"The tool's rule could not be evaluated: {rule}"
+            return f"The call meets the tool's rule: {rule}" if verdict else None
+        if policy.requires_approval is None and not spec.is_read_only(input):
+            return "This call can change data."
+        return None
 
 
 def user_of(tenant_id: int, user_id: str) -> Json:

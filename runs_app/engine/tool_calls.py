@@ -76,12 +76,12 @@ class ToolCalls:
         if call.state == "waiting" and not self._take_decision(call):
             return None
         planned, tool = self._plan.spec_of(call.name), self._execution.catalog.tools.get(call.name)
-        gate = Gate(planned, tool) if planned and tool else None
+        gate = Gate(planned, tool, self._run.tenant_id) if planned and tool else None
         if call.state == "started":
             return await self._judge_repeat(call, gate)
         if gate is None:
             refusal = f"There is no tool named {call.name}."
-        elif problem := gate.problem_with(call.input):
+        elif problem := await gate.problem_with(call.input):
             refusal = f"The input is not valid. {problem}"
         elif call.state == "requested":
             return await self._judge_request(call, gate)
@@ -124,7 +124,7 @@ class ToolCalls:
         user = (
             await self._execution.read(user_of, run.tenant_id, run.user_id) if gate.has_rule else {}
         )
-        return gate.why_approval(call.input, user)
+        return await gate.why_approval(call.input, user)
 
     def _ask_approval(self, call: ToolCall, gate: Gate, reason: str) -> None:
         execution, now = self._execution, timezone.now()
@@ -209,8 +209,11 @@ class ToolCalls:
     async def _invoke(self, call: ToolCall, gate: Gate) -> Any:
         tenant, collections = self._execution.catalog.tenant, tuple(self._plan.collections)
         context = Call(call.id, tenant, self._run.user_id, collections)
+        had_to_wait = self._slots.locked()
         try:
             async with self._slots, asyncio.timeout(gate.tool.spec.policy.timeout_s):
+                if self._run.cancel_requested and had_to_wait:
+                    raise ToolError("The run was cancelled before the call could run.")
                 if call.state == "started":  # it must finish, so that its outcome is known
                     return await gate.tool.run(call.input, context)
                 async with self._execution.interruptible():

@@ -119,7 +119,7 @@ class Transcript:
 
     def for_model(self, signer: str) -> list[Json]:
         """The window as valid messages. Each call renders earlier messages as the last one did."""
-        signature, messages = self._signature(signer), self._replayed()
+        signature, messages = self._signature(signer), self.replayed()
         # A thinking block is bound to all that came before it, so once that changes it is dropped.
         stale = [at for at, each in enumerate(messages) if each.signed_for not in ("", signature)]
         rendered: list[Json] = []
@@ -132,7 +132,7 @@ class Transcript:
                 awaits_answer = message.kind in ("prompt", "results")
         return rendered
 
-    def _replayed(self) -> list[Line]:
+    def replayed(self) -> list[Line]:
         summary: list[Line] = []
         messages: list[Line] = []
         for message in self.window:

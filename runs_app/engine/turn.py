@@ -116,7 +116,7 @@ class Turn:
         try:
             return await self._call(model).ask(attempts)
         except PromptTooLong:
-            if not await compaction.compact(execution, transcript, model):
+            if not await compaction.compact(execution, transcript, model, must=True):
                 raise
             return await self._call(model).ask(attempts)
 

@@ -7,13 +7,16 @@ from django.utils import timezone
 
 from runs_app import topics
 from runs_app.models import Approval, Run
+from runs_app.models.plans import load_plan
 from runs_app.store.locks import lock_tenants
 from runs_app.store.notices import news_of_decision, record
+from sessions_app.background import on_loop
 from sessions_app.bus import bus
 from sessions_app.errors import RelayError, invalid, not_found
 from sessions_app.jsontext import Json
 from sessions_app.models import Tenant
 from skills_app.catalog import catalog_of
+from skills_app.tools.checks import problem_with
 
 EXPIRY_BATCH = 200
 
@@ -28,18 +31,18 @@ class Decision:
     comment: str = ""
 
 
-@transaction.atomic
 def decide(tenant: Tenant, run_id: str, decision: Decision) -> Approval:
+    if decision.approve and decision.input is not None:  # it may be slow, so not under the lock
+        _check_edit(tenant, _open_approval(tenant, run_id, decision), decision.input)
+    return _decide(tenant, run_id, decision)
+
+
+@transaction.atomic
+def _decide(tenant: Tenant, run_id: str, decision: Decision) -> Approval:
     lock_tenants(tenant.pk)
-    if not (run := tenant.runs.filter(pk=run_id).first()):
-        raise not_found("run", run_id)
-    approval = _approval_for(run, decision)
-    _check_is_open(approval, run)
+    approval = _open_approval(tenant, run_id, decision)
     if decision.approve:
-        approval.approved_input = approval.input
-        if decision.input is not None:
-            _check_edit(tenant, run, approval.name, decision.input)
-            approval.approved_input = decision.input
+        approval.approved_input = approval.input if decision.input is None else decision.input
     approval.decided_by, approval.comment = decision.actor, decision.comment
     _close(approval, Approval.Status.APPROVED if decision.approve else Approval.Status.REJECTED)
     return approval
@@ -52,6 +55,14 @@ def expire_overdue() -> None:
             lock_tenants(*due.values())
             for approval in overdue.filter(pk__in=due):
                 _close(approval, Approval.Status.EXPIRED)
+
+
+def _open_approval(tenant: Tenant, run_id: str, decision: Decision) -> Approval:
+    if not (run := tenant.runs.filter(pk=run_id).first()):
+        raise not_found("run", run_id)
+    approval = _approval_for(run, decision)
+    _check_is_open(approval, run)
+    return approval
 
 
 def _approval_for(run: Run, decision: Decision) -> Approval:
@@ -79,10 +90,10 @@ def _check_is_open(approval: Approval, run: Run) -> None:
         raise RelayError("already_decided", f"This call was already {status}{by}.", details=details)
 
 
-def _check_edit(tenant: Tenant, run: Run, name: str, input: Json) -> None:
-    live = catalog_of(tenant.pk, tenant.revision).tools.get(name)
-    for spec in (run.plan and run.plan.load().spec_of(name), live and live.spec):
-        if spec and (problem := spec.problem_with(input)):
+def _check_edit(tenant: Tenant, approval: Approval, input: Json) -> None:
+    live = catalog_of(tenant.pk, tenant.revision).tools.get(approval.name)
+    for spec in (load_plan(approval.run.plan_id).spec_of(approval.name), live and live.spec):
+        if spec and (problem := on_loop(problem_with(input, spec, tenant.pk), timeout=30)):
             raise invalid("input", problem)
 
 

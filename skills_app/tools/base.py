@@ -7,10 +7,10 @@ from typing import Any, Literal
 
 import msgspec
 
+from sessions_app import jsontext
 from sessions_app.jsontext import Json
 from sessions_app.models import Tenant
 from skills_app.network.fetch import SAFE_METHODS
-from skills_app.tools import schemas
 
 DEFAULT_TIMEOUT_S = 30
 DEFAULT_APPROVAL_TTL_S = 24 * 3600
@@ -39,12 +39,9 @@ class ToolSpec(msgspec.Struct, frozen=True, dict=True):
             return input.get("method") in SAFE_METHODS
         return self.effects == "none"
 
-    def problem_with(self, input: Json) -> str | None:
-        return schemas.problem(self._validator, input)
-
     @functools.cached_property
-    def _validator(self) -> Any:
-        return schemas.compile_schema(self.input_schema)
+    def schema_text(self) -> str:
+        return jsontext.dumps(self.input_schema)
 
 
 @dataclass(frozen=True)

@@ -19,9 +19,11 @@ if TYPE_CHECKING:
 
 PLACEHOLDER = re.compile(r"\{([^{}/]+)\}")
 
-_PLAIN_HEADER = re.compile(r"accept.*|content-.*|user-agent|.*version.*", re.IGNORECASE)
-# A gateway gave up on the server behind it, which may have done the work all the same.
-_GATEWAY_FAILURES = (502, 504)
+_PLAIN_HEADER = re.compile(
+    r"accept(-language|-encoding)?|content-type|user-agent|(.*-)?version", re.IGNORECASE
+)
+# The server may have done the work: it sent us on to the result, broke down, or was given up on.
+_INCONCLUSIVE = (302, 303, 500, 502, 504)
 
 
 class HttpTool(LiveTool):
@@ -84,7 +86,7 @@ async def send(request: Request, call: Call) -> Any:
         replace(request, headers=request.headers | headers_of(call)), call.tenant
     )
     if reply.status >= 300:
-        failure = OutcomeUnknown if reply.status in _GATEWAY_FAILURES else ToolError
+        failure = OutcomeUnknown if reply.status in _INCONCLUSIVE else ToolError
         raise failure(f"HTTP {reply.status}", status=reply.status, body=_value_of(reply))
     return _value_of(reply) if reply.body else {"status": reply.status}
 

@@ -1,11 +1,13 @@
 """JSON Schemas for tool input: compiled offline, with patterns that run in linear time."""
 
+import functools
 import itertools
 from typing import Any
 
 import jsonschema_rs
 from django.core.exceptions import ValidationError
 
+from sessions_app import jsontext
 from sessions_app.jsontext import Json
 
 
@@ -15,8 +17,18 @@ def compile_schema(schema: Json) -> Any:
     )
 
 
-def problem(validator: Any, input: Json) -> str | None:
-    """What is wrong with the input, for a model or a reviewer to read."""
+def has_references(schema_text: str) -> bool:
+    """With them, a short schema can take exponential time."""
+    return any(f'"${word}"' in schema_text for word in ("ref", "dynamicRef", "recursiveRef"))
+
+
+@functools.lru_cache(4096)
+def _validator(schema_text: str) -> Any:
+    return compile_schema(jsontext.decode(schema_text))
+
+
+def problem(schema_text: str, input_text: str) -> str | None:
+    validator, input = _validator(schema_text), jsontext.decode(input_text)
     if validator.is_valid(input):
         return None
     return "; ".join(

@@ -70,7 +70,7 @@ def test_a_move_to_postgres_keeps_approvals_secrets_and_documents(
         tenant.admin = tenant.admin.on(target.server().start())
         ok(tenant.admin.approve(paused))
         tenant.admin.wait(paused, "done")
-        assert [call["headers"]["Authorization"] for call in tenant.tool_calls()] == [TOKEN]
+        assert [call["headers"]["authorization"] for call in tenant.tool_calls()] == [TOKEN]
         assert Library(tenant).search("quinces")["data"] == found != []
 
 
@@ -93,4 +93,4 @@ def test_credentials_survive_a_new_secret_key(site):
     run_id = admin.say(script(use("pay")))["run_id"]
     ok(admin.approve(run_id))
     admin.wait(run_id, "done")
-    assert tenant.tool_calls()[0]["headers"]["Authorization"] == TOKEN
+    assert tenant.tool_calls()[0]["headers"]["authorization"] == TOKEN

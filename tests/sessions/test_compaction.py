@@ -88,3 +88,23 @@ def test_a_turn_that_the_provider_finds_too_long_compacts_and_goes_on(tenant):
     turn(tenant, 1, padding=450_000)
     assert "too long" in tenant.stand_in.rejections(tenant.marker)[0]
     assert SUMMARY in tenant.last_request()
+
+
+@pytest.mark.provider_refuses
+def test_a_session_goes_on_though_the_model_will_not_summarise_it(tenant):
+    tenant.tool("lookup")
+    summarise_as(tenant, {"text": "No.", "stop_reason": "refusal"})
+    turn(tenant, 0, padding=450_000)
+    turn(tenant, 1, padding=450_000)
+    assert "no longer fit" in tenant.last_request()
+    assert "Answer 0." in str(tenant.chat.messages())
+
+
+def test_a_refused_prompt_is_not_summarised_either(tenant):
+    tenant.tool("lookup")
+    summarise_as(tenant, {"text": SUMMARY})
+    tenant.chat.say("unspeakable " + script({"text": "No.", "stop_reason": "refusal"}))
+    for number in range(5):
+        turn(tenant, number, padding=150_000)
+    [summary_call] = filter(is_summary_call, tenant.model_requests())
+    assert "unspeakable" not in summary_call

@@ -59,7 +59,11 @@ def shown_text(events):
 class Stream:
     """An open event stream. `events` holds all that has been read so far."""
 
+    # Kept until the test ends: the collector could close one inside httpx's own lock, and hang.
+    opened = []
+
     def __init__(self, response):
+        self.opened.append(self)
         self.response = response
         self.events = []
         self.comments = 0

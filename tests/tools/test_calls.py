@@ -164,3 +164,22 @@ def test_a_run_keeps_the_skill_that_it_started_with(tenant, gate):
     tenant.chat.wait(run_id, "done")
     first, second = tenant.model_requests()
     assert (second.system, second.body["model"]) == (first.system, first.body["model"])
+
+
+@pytest.mark.parametrize("status", [303, 500])
+def test_a_write_that_may_have_been_done_needs_approval_to_be_sent_again(tenant, status):
+    tenant.tool("send", "POST", behave={"status": status}, requires_approval=False)
+    reply = tenant.chat.say(script(use("send"), use("send")))
+    assert reply["tool_calls"][0]["output"]["outcome"] == "unknown"
+    assert (reply["finish_reason"], len(tenant.tool_calls())) == ("tool_calls", 1)
+
+
+def test_writes_that_still_wait_for_their_turn_are_not_sent_after_a_cancel(tenant, gate):
+    tenant.tool("send", "POST", behave={"hold": gate.name}, requires_approval=False)
+    run_id = tenant.chat.queue(script(together(*(use("send", n=n) for n in range(40)))))
+    gate.wait_arrived(32)
+    tenant.chat.cancel(run_id)
+    gate.open()
+    run = tenant.chat.wait(run_id, "cancelled")
+    assert sum(call["is_error"] for call in run["tool_calls"]) == 8
+    assert len(tenant.tool_calls()) == 32

@@ -1,0 +1,40 @@
+"""Checking a call against a tenant's schema and rule, without letting either stall the process.
+
+A check whose cost is surely small is done at once. Any other goes to a child process, with a limit.
+"""
+
+from typing import Any
+
+from sessions_app import jsontext
+from sessions_app.jsontext import Json
+from skills_app.tools import rules, schemas
+from skills_app.tools.base import ToolError, ToolSpec
+from skills_app.tools.sandbox import pool
+
+SECONDS = 5
+SMALL_PRODUCT = 10**8  # of a schema's size and an input's
+SMALL_FACTS = 8000  # characters of input and user, for a rule
+
+
+async def problem_with(input: Json, spec: ToolSpec, tenant_id: int) -> str | None:
+    """What is wrong with the input, for a model or a reviewer to read."""
+    schema, text = spec.schema_text, jsontext.dumps(input)
+    if not schemas.has_references(schema) and len(schema) * len(text) < SMALL_PRODUCT:
+        return schemas.problem(schema, text)
+    too_costly = "input: checking it against the tool's schema took too long"
+    return await _in_child(tenant_id, "schemas:problem", schema, text, otherwise=too_costly)
+
+
+async def verdict_of(rule: str, input: Json, user: Json, tenant_id: int) -> bool | None:
+    """None if the rule has no verdict on this call."""
+    facts = jsontext.dumps({"input": input, "user": user})
+    if not rules.loop_names(rule) and len(facts) < SMALL_FACTS:
+        return rules.evaluate(rule, facts)
+    return await _in_child(tenant_id, "rules:evaluate", rule, facts, otherwise=None)
+
+
+async def _in_child(tenant_id: int, job: str, *arguments: str, otherwise: Any) -> Any:
+    try:
+        return await pool.run(tenant_id, f"{__package__}.{job}", *arguments, seconds=SECONDS)
+    except (TimeoutError, ToolError):
+        return otherwise

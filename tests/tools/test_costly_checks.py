@@ -1,0 +1,42 @@
+"""Schemas and rules that would take for ever cost only their own call."""
+
+import pytest
+
+from tests.support.client import refusal
+from tests.support.scripts import script, together, use
+from tests.support.waiting import in_background
+
+
+@pytest.mark.once
+def test_an_explosive_schema_or_rule_fails_closed_while_others_are_served(tenant, outsider):
+    levels = {f"d{n}": {"anyOf": [{"$ref": f"#/$defs/d{n + 1}"}] * 2} for n in range(26)}
+    schema = {"$defs": levels | {"d26": {"required": ["x"]}}, "$ref": "#/$defs/d0"}
+    rule = "[input.s]" + f".map(a, {'+'.join('a' * 60)})" * 6 + ".size() == 0"
+    tenant.tool("deep", input_schema=schema)
+    tenant.tool("pay", "POST", approval_rule=rule)
+
+    asked = in_background(tenant.chat.say, script(together(use("deep"), use("pay", s="text"))))
+    while not asked.done():
+        outsider.chat.say("hello")
+
+    deep, pay = asked.result()["tool_calls"]
+    assert "took too long" in deep["output"]["error"]
+    assert asked.result()["pending_approvals"][0]["tool_call_id"] == pay["tool_call_id"]
+    assert tenant.tool_calls() == []
+
+
+def test_ordinary_references_and_loops_give_their_verdicts(tenant):
+    line = {"type": "object", "properties": {"usd": {"type": "number"}}}
+    lines = {"type": "array", "items": {"$ref": "#/$defs/line"}}
+    schema = {"$defs": {"line": line}, "properties": {"lines": lines}}
+    tenant.tool(
+        "pay", "POST", input_schema=schema, approval_rule="input.lines.exists(l, l.usd > 9)"
+    )
+
+    assert tenant.chat.say(script(use("pay", lines=[{"usd": 5}])))["finish_reason"] == "stop"
+    run_id = tenant.chat.say(script(use("pay", lines=[{"usd": 50}])))["run_id"]
+
+    edited = tenant.admin.approve(run_id, input={"lines": [{"usd": "five"}]})
+    assert refusal(edited) == (400, "invalid_body")
+    assert "lines.0.usd" in edited.text
+    assert tenant.tool_bodies() == [{"lines": [{"usd": 5}]}]
