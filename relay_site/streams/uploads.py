@@ -1,5 +1,7 @@
 """Storing an uploaded document. A large one takes seconds, which no view's thread can spare."""
 
+import asyncio
+import weakref
 from collections.abc import Callable
 
 from django.core.files.uploadedfile import UploadedFile
@@ -13,6 +15,8 @@ from skills_app.knowledge import service
 from skills_app.knowledge.models import Document
 
 _on_upload_thread = Threads("uploads", 2)
+# A tenant stores one file at a time, which leaves a thread for the others.
+_turns: weakref.WeakValueDictionary[int, asyncio.Lock] = weakref.WeakValueDictionary()
 
 
 class Upload(Consumer):
@@ -29,7 +33,9 @@ class Upload(Consumer):
         self._actor, self._shown_as = actor, shown_as
 
     async def handle(self, body: bytes) -> None:
-        await self.respond(json_response(*await _on_upload_thread(self._store)))
+        async with _turns.setdefault(self._tenant.pk, asyncio.Lock()):
+            shown, status = await _on_upload_thread(self._store)
+        await self.respond(json_response(shown, status))
 
     def _store(self) -> tuple[Json, int]:
         with self._file as file:

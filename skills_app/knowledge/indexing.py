@@ -15,6 +15,7 @@ from skills_app.knowledge.reading import Passage, title_of, unpacked
 
 # Seconds to wait after each failure in a row that may pass. They outlast a limit per minute.
 PAUSES = (1, 5, 20, 45)
+MENDED = "mended"  # unlike any embedder's set-up
 
 logger = logging.getLogger(__name__)
 
@@ -68,6 +69,15 @@ def _shelve(
             editions.advance(edition, shelf=shelf, done=done, status=status, failures=0, error="")
     if shelf.in_pgvector:
         pgvector.build_graph_if_due(shelf)
+    if edition.status == Status.READY:
+        _retry_after_outage(edition.tenant_id)
+
+
+def _retry_after_outage(tenant_id: int) -> None:
+    """The embedder works, so the documents for which it never did get another try."""
+    failed = Edition.objects.filter(tenant=tenant_id, status=Status.FAILED, done=0)
+    if failed.exclude(embedder__in=("", MENDED)).update(embedder=MENDED):
+        chores.wake(chores.renew, tenant_id)
 
 
 def _note_failure(edition: Edition, embedder: Embedder, error: EmbeddingError) -> None:

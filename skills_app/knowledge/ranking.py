@@ -14,7 +14,7 @@ from skills_app.knowledge.models import Chunk, Shelf
 
 # A word with more holders than this is common, and its holders are not all read.
 MAX_HOLDERS = 1000
-BY_WORDS, BY_MEANING = 100, 60  # candidates from each shelf
+CANDIDATES = 60  # from each index of a shelf
 K1, B = 1.2, 0.75  # BM25's usual constants
 # A passage that shares no word with the question must be at least this close to it.
 MIN_SIMILARITY = 0.25
@@ -72,8 +72,8 @@ def _gather(found: _Candidates, shelf: Shelf, terms: list[str], vector: Vectors 
 
 def _by_meaning(shelf: Shelf, listing: Listing, vector: Vectors) -> list[int]:
     if shelf.in_pgvector:
-        return pgvector.nearest(shelf, vector, BY_MEANING)
-    return listing.nearest(vector, BY_MEANING)
+        return pgvector.nearest(shelf, vector, CANDIDATES)
+    return listing.nearest(vector, CANDIDATES)
 
 
 def _by_words(found: _Candidates, shelf: Shelf, listing: Listing, terms: list[str]) -> list[int]:
@@ -89,11 +89,11 @@ def _by_words(found: _Candidates, shelf: Shelf, listing: Listing, terms: list[st
         found.holders[term] += count
         votes.append((ids, _rarity(count, size)))
     if len(common) > 1:
-        ids = listing.searchable(words.holders(shelf.pk, [common], BY_WORDS)[0])
+        ids = listing.searchable(words.holders(shelf.pk, [common], CANDIDATES)[0])
         votes.append((ids, len(common) * _rarity(found.holders[common[0]], found.chunks)))
     voted, places = np.unique(np.concatenate([ids for ids, _ in votes]), return_inverse=True)
     weights = np.concatenate([np.full(len(ids), weight) for ids, weight in votes])
-    return voted[np.argsort(-np.bincount(places, weights))[:BY_WORDS]].tolist()
+    return voted[np.argsort(-np.bincount(places, weights))[:CANDIDATES]].tolist()
 
 
 def _bm25(found: _Candidates, terms: list[str]) -> dict[int, float]:

@@ -1,8 +1,10 @@
 """The steps of a search: find the shelves, embed the question, rank, and fetch the passages."""
 
 import asyncio
+import contextlib
 import logging
 import threading
+import weakref
 from collections.abc import Sequence
 
 from cachetools import TTLCache, cached
@@ -13,34 +15,41 @@ from sessions_app.jsontext import Json
 from skills_app.knowledge import chores
 from skills_app.knowledge.embedding.base import Embedder, EmbeddingError, Vectors
 from skills_app.knowledge.embedding.choice import embedder_of
+from skills_app.knowledge.embedding.local import Local
 from skills_app.knowledge.models import Chunk, Edition, Shelf, Status
 from skills_app.knowledge.ranking import Ranked, rank
 from skills_app.knowledge.search import Mode, Results
 from skills_app.knowledge.terms import terms_of
 
+THREADS = 3
 EMBEDDING_TIMEOUT_S = 4
 MAX_CHARACTERS = 1000
 MAX_TERMS = 24
 
 logger = logging.getLogger(__name__)
-on_search_thread = Threads("search", 3)
+_on_search_thread = Threads("search", THREADS)
+# However much one tenant searches, it leaves a thread free and the local model's queue short.
+_shares: weakref.WeakValueDictionary[int, asyncio.Semaphore] = weakref.WeakValueDictionary()
 
 
 async def retrieve(
     tenant_id: int, collections: Sequence[str], query: str, limit: int, mode: Mode
 ) -> Results:
-    shelves, embedder = await on_search_thread(_prepare, tenant_id, collections)
+    share = _shares.setdefault(tenant_id, asyncio.Semaphore(THREADS - 1))
+    async with share:
+        shelves, embedder = await _on_search_thread(_prepare, tenant_id, collections)
     if not shelves:
         return Results([])
     query, vector, warning = _ends_of(query), None, ""
     if mode != "text":
-        vector, warning = await _embed(embedder, query)
-    terms = _terms(query) if mode != "vector" else []
+        vector, warning = await _embed(embedder, query, share)
+    terms = _terms(query) if mode != "vector" or vector is None else []
 
     def find() -> list[Json]:
         return _passages(tenant_id, rank(shelves, terms, embedder.space, vector)[:limit])
 
-    return Results(await on_search_thread(find), warning)
+    async with share:
+        return Results(await _on_search_thread(find), warning)
 
 
 def _prepare(tenant_id: int, collections: Sequence[str]) -> tuple[list[Shelf], Embedder]:
@@ -60,9 +69,12 @@ def _renew(tenant_id: int) -> None:
     chores.wake(chores.renew, tenant_id)
 
 
-async def _embed(embedder: Embedder, query: str) -> tuple[Vectors | None, str]:
+async def _embed(
+    embedder: Embedder, query: str, share: asyncio.Semaphore
+) -> tuple[Vectors | None, str]:
+    turn = share if isinstance(embedder, Local) else contextlib.nullcontext()
     try:
-        async with asyncio.timeout(EMBEDDING_TIMEOUT_S):
+        async with asyncio.timeout(EMBEDDING_TIMEOUT_S), turn:
             return await embedder.query(query), ""
     except TimeoutError:
         problem = f"The question was not embedded within {EMBEDDING_TIMEOUT_S} seconds."

@@ -34,6 +34,9 @@ def test_an_admin_connects_an_endpoint_uploads_and_searches(tenant, new_page, vi
         expect(page.get_by_role("row").filter(has_text="returns.md")).to_contain_text("Ready")
         expect(page.get_by_role("row").filter(has_text="scan.pdf")).to_contain_text("Run OCR")
 
+        page.get_by_role("link", name="returns.md").click()
+        expect(page.locator("#document")).to_contain_text("<b>14</b> days.")
+        page.go_back()
         page.get_by_role("link", name="Try a search").click()
         page.get_by_label("Question").fill("refunds")
         page.keyboard.press("Enter")

@@ -103,6 +103,21 @@ def test_a_wrong_key_is_explained_and_mending_it_or_changing_the_model_indexes_a
     assert outages == []
 
 
+def test_failed_documents_can_be_retried_follow_one_that_works_and_go_with_their_tenant(
+    library, endpoint
+):
+    endpoint.before = lambda body: (400, {})
+    sent = [ok(library.send(name, "Some text."), 201) for name in ("a.txt", "b.txt")]
+    first, second = (library.settled(each, ["failed"]) for each in sent)
+    endpoint.before = lambda body: None
+    assert ok(library.admin.post(f"/v1/documents/{first['id']}/retry"))["error"] is None
+    library.settled(second, ["ready"])
+    assert sorted(library.found("text")) == ["a.txt", "b.txt"]
+
+    Tenant.objects.get(pk=library.tenant.row.pk).delete()
+    assert not Chunk.objects.filter(text="Some text.").exists()
+
+
 def test_an_endpoint_goes_through_the_guard_and_its_key_stays_with_its_host(library, endpoint):
     admin = library.admin
     [saved] = admin.list("/v1/embedding-endpoints")

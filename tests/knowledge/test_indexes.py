@@ -1,8 +1,9 @@
 """Search in a collection so large that the indexes must choose, with and without pgvector."""
 
 import pytest
-from django.db import connection
+from django.db import connection, transaction
 
+from skills_app.knowledge.index.rebuild import rebuild
 from skills_app.knowledge.models import Shelf
 from tests.support.client import ok
 from tests.support.installations import Installation
@@ -12,8 +13,8 @@ from tests.support.waiting import until
 from .library import Library
 
 
-def check_search_among_thousands(library, count):
-    filler = [f"common usual w{n % 47} x{n % 53}" for n in range(count)]
+def check_search_among_many(library):
+    filler = [f"common usual w{n % 47} x{n % 53}" for n in range(1100)]
     filler[-50] = "common usual serial9000"
     filler[-40] = "doctor"
     book = "".join(f"# Entry\n{line}\n" for line in filler)
@@ -22,16 +23,22 @@ def check_search_among_thousands(library, count):
     def best(query, **fields):
         return library.search(query, **fields)["data"][0]["text"]
 
-    assert best("common usual serial9000", mode="text") == "common usual serial9000"
-    assert best("usual common w5 x5") == "common usual w5 x5"
-    assert best("physician") == "doctor"
+    def check():
+        assert best("common usual serial9000", mode="text") == "common usual serial9000"
+        assert best("usual common w5 x5") == "common usual w5 x5"
+        assert best("physician") == "doctor"
+
+    check()
+    with transaction.atomic():
+        rebuild()
+    check()
     assert len(library.found("common usual", mode="text", limit=50)) == 50
     ok(library.admin.delete(f"/v1/documents/{big['id']}"), 204)
     assert library.found("physician usual") == ["small.txt"]
 
 
 def test_the_indexes_find_a_needle_by_word_and_by_meaning(library):
-    check_search_among_thousands(library, 1100)
+    check_search_among_many(library)
 
 
 @pytest.mark.once
@@ -49,7 +56,7 @@ def test_so_does_pgvector_with_a_graph_for_a_large_collection(
         server = site.server().start()
         library = Library(site.tenant(server, private_hosts="127.0.0.1"))
         library.use(endpoint, "words-128")
-        check_search_among_thousands(library, 2100)
+        check_search_among_many(library)
         shelf = Shelf.objects.get(in_pgvector=True)
         with connection.cursor() as cursor:
 

@@ -10,7 +10,7 @@ from sessions_app import jsontext
 from skills_app.knowledge.embedding.base import Vectors
 from skills_app.knowledge.models import Chunk, Shelf
 
-GRAPH_FROM = 2000  # chunks
+GRAPH_FROM = 1000  # chunks
 MAX_DIMENSIONS = 4000
 OLDEST_VERSION = [0, 8]
 

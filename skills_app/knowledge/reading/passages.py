@@ -21,7 +21,8 @@ CHARACTERS = 900
 OVERLAP = 120
 WINDOW = 100_000
 
-_CONTROLS = re.compile("[\0-\x08\x0e-\x1f\x7f\u00ad\ufeff\ufffe\ud800-\udfff]")
+# A terminal's colours, and characters that show nothing.
+_CONTROLS = re.compile("\x1b\\[[0-9;]*m|[\0-\x08\x0e-\x1f\x7f\u00ad\ufeff\ufffe\ud800-\udfff]")
 _prose, _rows = TextSplitter(CHARACTERS, OVERLAP), TextSplitter(CHARACTERS // 2)
 
 
