@@ -27,6 +27,7 @@ def turns(relay: Relay, seconds: float) -> list[float]:
 def ingestion(relay: Relay) -> list[Figure]:
     ours, theirs = Library(relay.tenant), Library(relay.add_tenant(relay.site.create_tenant("big")))
     ours.add({"first.txt": "This loads the model."})
+    turns(relay, 1)  # the first turn loads the SDK
     quiet = turns(relay, 5)
     prose = "".join(FILES.values()).replace("#", "")
     sent = in_background(theirs.send, "book.txt", prose * (MEGABYTES * 2**20 // len(prose)))

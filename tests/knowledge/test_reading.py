@@ -72,6 +72,12 @@ def test_a_web_page_is_read_as_a_browser_shows_it():
     assert read("a.html", page) == [("Fees", "Unpaid <5\n\n10^3^")]
 
 
+def test_a_table_used_for_layout_is_read_as_the_text_that_it_holds():
+    steps, rates = "<ol start=3><li>Ask<li>Pay</ol>", "<table><tr><td>City<tr><td>Oslo</table>"
+    page = f"<table><tr><td><h1>Fees</h1>{steps}<td>{rates}</table>"
+    assert read("a.html", page) == [("Fees", "3. Ask\n4. Pay"), ("Fees", "| City |\n| Oslo |")]
+
+
 def test_a_word_document_keeps_its_headings_and_tables():
     saved = word("Travel", MENU, [("City", "Rate"), ("Oslo", "90")])
     assert read("a.docx", saved) == [("Travel", MENU), ("Travel", "| City | Rate |\n| Oslo | 90 |")]

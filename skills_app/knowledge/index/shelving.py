@@ -14,7 +14,7 @@ def shelf_for(tenant_id: int, collection: str, space: str, dimensions: int) -> S
         collection=collection,
         space=space,
         dimensions=dimensions,
-        defaults={"in_pgvector": lambda: pgvector.can_hold(dimensions)},
+        defaults={"in_pgvector": lambda: pgvector.can_hold(dimensions)},  # type: ignore[misc]
     )[0]
 
 
