@@ -39,7 +39,7 @@ class CallPage:
 
     @property
     def is_erased(self) -> bool:
-        return self.approval.run.session.name is None
+        return self.approval.run.is_erased
 
     @property
     def is_settling(self) -> bool:

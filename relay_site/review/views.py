@@ -147,7 +147,7 @@ def _agrees(approval: Approval, form: DecisionForm) -> bool:
 
 
 def _page(desk: Desk, id: str) -> CallPage:
-    rows = desk.approvals.select_related("tenant", "call", "run__app", "run__session", "run__plan")
+    rows = desk.approvals.select_related("tenant", "call", "run__app", "run__plan")
     if not (approval := rows.filter(pk=id).first()):
         raise Http404
     before = desk.request.GET.get("before", "")

@@ -102,7 +102,7 @@ class Webhook(Configuration):
     @property
     def secrets_in_use(self) -> list[str]:
         overlaps = self.rotated_at and timezone.now() < self.rotated_at + SECRET_OVERLAP
-        return [self.secret, self.old_secret] if overlaps else [self.secret]
+        return list(filter(None, (self.secret, self.old_secret if overlaps else None)))
 
     def wants(self, notice: str, app_id: int, *, has_named_reviewers: bool) -> bool:
         if has_named_reviewers:  # beside them, only the app that made the call knows of it
