@@ -101,10 +101,7 @@ class RelaySite(UnfoldAdminSite):
         groups: dict[str, list[Any]] = {"": top} | {section: [] for section in SECTIONS}
         for menu, title, link in sorted(self._entries(request), key=lambda each: each[0].order):
             groups[menu.section].append(_item(request, title, menu.icon, link))
-        return [
-            {"title": title, "items": items, "collapsible": title == "Settings"}
-            for title, items in groups.items()
-        ]
+        return [{"title": title, "items": items} for title, items in groups.items()]
 
     def _entries(self, request: HttpRequest) -> list[tuple[Menu, str, str]]:
         may_write = access_of(request).may_write

@@ -1,13 +1,11 @@
 """Figures by day for the home page. Each reads a bounded sample, or only an index."""
 
-import functools
-import operator
 from collections import defaultdict
 from datetime import date, datetime, timedelta
 from itertools import accumulate
 from typing import Any
 
-from django.db.models import Count, Exists, OuterRef, Q, QuerySet, Sum, Value
+from django.db.models import Count, Exists, OuterRef, QuerySet, Sum, Value
 
 from runs_app.models import Approval, Run, Usage
 from runs_app.models.usage import PER_USD
@@ -27,14 +25,18 @@ def counts(runs: QuerySet[Run], days: list[datetime]) -> list[int]:
 
 def latencies(runs: QuerySet[Run], days: list[datetime]) -> list[list[float]]:
     """The seconds that each day's last runs took, but for those that waited for a person."""
-    samples = [
-        Q(pk__in=_of_day(runs.filter(status="done"), day).order_by("-pk")[:LATENCY_SAMPLE])
-        for day in days
+    done, waited = runs.filter(status="done"), Exists(Approval.objects.filter(run=OuterRef("pk")))
+    spans = (
+        Run.objects.filter(~waited)
+        .exclude(finished_at=None)
+        .values_list("created_at", "finished_at")
+    )
+    # A union, because PostgreSQL would read every run to answer the same question put with OR.
+    first, *others = [
+        spans.filter(pk__in=_of_day(done, day).order_by("-pk")[:LATENCY_SAMPLE]) for day in days
     ]
-    waited = Exists(Approval.objects.filter(run=OuterRef("pk")))
-    found = Run.objects.filter(functools.reduce(operator.or_, samples), ~waited)
     by_day: dict[date, list[float]] = defaultdict(list)
-    for start, end in found.exclude(finished_at=None).values_list("created_at", "finished_at"):
+    for start, end in first.union(*others, all=True):
         by_day[start.date()].append((end - start).total_seconds())  # type: ignore[operator]
     return [by_day[day.date()] for day in days]
 
