@@ -1,4 +1,4 @@
-"""Who may call a view: its bearer key, and the scopes that the view names."""
+"""Who may call a view: its bearer's key or client token, and the scopes that the view names."""
 
 from typing import Any
 
@@ -6,22 +6,25 @@ from rest_framework.authentication import BaseAuthentication
 from rest_framework.permissions import BasePermission
 from rest_framework.request import Request
 
-from sessions_app import logs
-from sessions_app.callers import Caller, authenticate
+from relay_site.api import cors
+from sessions_app import grants
+from sessions_app.callers import Caller, authenticate, authenticate_client
 from sessions_app.errors import RelayError
 
 
 class BearerKey(BaseAuthentication):
     def authenticate(self, request: Request) -> tuple[None, Caller]:
         scheme, _, token = request.META.get("HTTP_AUTHORIZATION", "").partition(" ")
-        if scheme.lower() != "bearer" or not token.strip():
+        if scheme.lower() != "bearer" or not (token := token.strip()):
             raise RelayError("unauthorized", "Send an API key as `Authorization: Bearer <key>`.")
-        caller = authenticate(token.strip())
-        logs.note(tenant=caller.tenant.slug)
+        caller = (authenticate_client if token.startswith(grants.PREFIX) else authenticate)(token)
+        cors.check(request, caller.app)
         return None, caller
 
 
 class HasScope(BasePermission):
     def has_permission(self, request: Any, view: Any) -> bool:
+        if request.auth.grant and request.method not in view.open_to_tokens:
+            raise RelayError("forbidden", "This needs an API key. A client token cannot do it.")
         request.auth.require(*view.scopes)
         return True

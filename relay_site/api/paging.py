@@ -30,6 +30,10 @@ class Paging(BasePagination):
     def get_paginated_response(self, data: Any) -> Response:
         return Response({"data": data, "next_cursor": self._next})
 
+    def get_paginated_response_schema(self, schema: Any) -> dict[str, Any]:
+        properties = {"data": schema, "next_cursor": {"type": ["string", "null"]}}
+        return {"type": "object", "properties": properties, "required": list(properties)}
+
 
 def _after(rows: QuerySet | list[Any], order: str, cursor: str | None) -> Any:
     field = order.removeprefix("-")

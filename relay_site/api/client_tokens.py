@@ -1,0 +1,65 @@
+"""`POST /v1/client-tokens`: what a backend gives a browser in place of its key."""
+
+from datetime import UTC, datetime
+
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from relay_site.api.base import View
+from relay_site.api.fields import NoUnknownFields, Text, Texts
+from relay_site.api.messages import Recipient, ask_of
+from runs_app import service
+from sessions_app.grants import Grant
+from sessions_app.models.sessions import MAX_NAME_LENGTH
+
+DEFAULT_SECONDS = 900
+MAX_SECONDS = 3600
+
+
+class ClientTokenBody(NoUnknownFields, Recipient):
+    session_id = Text(
+        required=False, allow_null=True, max_length=MAX_NAME_LENGTH, help_text="Default: a new one."
+    )
+    scopes = serializers.ListField(
+        child=serializers.ChoiceField(["chat", "approve"]),
+        default=["chat"],
+        min_length=1,
+        help_text="With `approve`, the end user decides on the calls in their own session.",
+    )
+    ttl_s = serializers.IntegerField(default=DEFAULT_SECONDS, min_value=1, max_value=MAX_SECONDS)
+
+
+class ClientTokenShape(serializers.Serializer):
+    token = Text()
+    expires_at = serializers.DateTimeField()
+    session_id = Text()
+    user_id = Text(allow_null=True)
+    skills = Texts()
+    agent = Text(allow_null=True)
+    modelKey = Text(allow_null=True)
+    scopes = Texts()
+
+
+class ClientTokens(View):
+    scopes = ("chat",)
+
+    def post(self, request: Request) -> Response:
+        body = self.body(ClientTokenBody)
+        ask = ask_of(request, body | {"prompt": ""}, body.get("session_id"))
+        token, grant = service.mint(self.caller, ask, body["scopes"], body["ttl_s"])
+        return Response(_shown(token, grant), status=201, headers={"Cache-Control": "no-store"})
+
+
+def _shown(token: str, grant: Grant) -> dict[str, object]:
+    values = {
+        "token": token,
+        "expires_at": datetime.fromtimestamp(grant.expires_at, UTC),
+        "session_id": grant.session,
+        "user_id": grant.user_id or None,
+        "skills": grant.skills,
+        "agent": grant.agent or None,
+        "modelKey": grant.model or None,
+        "scopes": sorted(grant.scopes),
+    }
+    return ClientTokenShape(values).data

@@ -1,0 +1,150 @@
+"""OpenAI's chat API, in which skills and agents are the models."""
+
+import functools
+from itertools import groupby
+from typing import Any
+
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from relay_site.api.base import View
+from relay_site.api.fields import Flag, Object, Text
+from relay_site.api.messages import ask_of
+from relay_site.streams.completions import Completion, CompletionChunks
+from relay_site.streams.handoff import Handoff
+from relay_site.streams.runs import MessageConsumer
+from runs_app import service
+from sessions_app.callers import Caller
+from sessions_app.errors import not_found
+from sessions_app.jsontext import Json
+from sessions_app.models.sessions import MAX_NAME_LENGTH
+from skills_app.catalog import catalog_of
+
+AGENT_PREFIX = "agent:"
+MAX_MESSAGES = 2000
+ROLES = ("system", "developer", "user", "assistant", "tool", "function")
+
+
+class CompletionMessage(serializers.Serializer):
+    role = serializers.ChoiceField(ROLES)
+    content = serializers.JSONField(
+        required=False, allow_null=True, help_text="A text, or a list of text parts."
+    )
+
+    def validate_content(self, content: Any) -> str:
+        if content is None or isinstance(content, str):
+            return content or ""
+        if isinstance(content, list) and all(map(_is_text_part, content)):
+            return "\n".join(part["text"] for part in content)
+        raise serializers.ValidationError("Only text is supported: a text, or parts of type text.")
+
+
+def _is_text_part(part: Any) -> bool:
+    return isinstance(part, dict) and part.get("type") == "text" and type(part.get("text")) is str
+
+
+class StreamOptions(serializers.Serializer):
+    include_usage = Flag(required=False, allow_null=True)
+
+
+class ChatCompletionBody(serializers.Serializer):
+    """Sampling settings and `tools` are ignored: the skill has its own."""
+
+    model = Text(help_text=f"A skill's name, or `{AGENT_PREFIX}` and an agent's id.")
+    messages = serializers.ListField(
+        child=CompletionMessage(), min_length=1, max_length=MAX_MESSAGES
+    )
+    stream = Flag(required=False, allow_null=True)
+    stream_options = StreamOptions(required=False, allow_null=True)
+    user = Text(
+        source="user_id",
+        required=False,
+        allow_null=True,
+        allow_blank=True,
+        max_length=MAX_NAME_LENGTH,
+    )
+    # The client would count on these, so what cannot be honoured is refused.
+    n = serializers.IntegerField(required=False, allow_null=True, min_value=1, max_value=1)
+    tool_choice = serializers.ChoiceField(["auto", "none"], required=False, allow_null=True)
+    response_format = Object(required=False, allow_null=True)
+
+    def validate_response_format(self, format: Json | None) -> None:
+        if format and format.get("type") != "text":
+            raise serializers.ValidationError("Only the type text is supported.")
+
+    def validate_messages(self, messages: list[Json]) -> list[Json]:
+        """The instructions first, then the others, with neighbours of one role joined."""
+        said = [each for each in messages if each.get("content", "").strip()]
+        instructions = [each | {"role": "system"} for each in said if each["role"] in ROLES[:2]]
+        turns = [each for each in said if each["role"] in ("user", "assistant")]
+        last = next((each for each in reversed(messages) if each["role"] not in ROLES[:2]), None)
+        if not turns or last is not turns[-1] or turns[-1]["role"] != "user":
+            raise serializers.ValidationError("The last message must be the user's, and not blank.")
+        return [
+            {"role": role, "content": "\n\n".join(each["content"] for each in neighbours)}
+            for role, neighbours in groupby(instructions + turns, lambda each: each["role"])
+        ]
+
+
+class ChatCompletions(View):
+    scopes = ("chat",)
+
+    def post(self, request: Request) -> Handoff:
+        body = self.body(ChatCompletionBody)
+        *history, last = body["messages"]
+        asked = body | _recipient(self.caller, body["model"]) | {"prompt": last["content"]}
+        ask = ask_of(request, asked, None, history or None)
+        format: Any = Completion
+        if body.get("stream"):
+            with_usage = bool((body.get("stream_options") or {}).get("include_usage"))
+            format = functools.partial(CompletionChunks, with_usage=with_usage)
+        return Handoff(
+            MessageConsumer(
+                service.prepare(self.caller, ask),
+                format=functools.partial(format, model=body["model"]),
+                cancel_on_disconnect=not ask.idempotency_key,
+            )
+        )
+
+
+class Models(View):
+    scopes = ("chat",)
+
+    def get(self, request: Request) -> Response:
+        models = list(_models_of(self.caller).values())
+        return Response({"object": "list", "data": models, "next_cursor": None})
+
+
+class ModelDetail(View):
+    scopes = ("chat",)
+
+    def get(self, request: Request, id: str) -> Response:
+        if model := _models_of(self.caller).get(self.id):
+            return Response(model)
+        raise not_found("model", self.id)
+
+
+def _recipient(caller: Caller, model: str) -> Json:
+    catalog = catalog_of(caller.tenant.pk, caller.tenant.revision)
+    if model in catalog.skills:
+        return {"skills": [model]}
+    if model.startswith(AGENT_PREFIX) and model.removeprefix(AGENT_PREFIX) in catalog.agents:
+        return {"agent": model.removeprefix(AGENT_PREFIX)}
+    raise not_found("model", model)
+
+
+def _models_of(caller: Caller) -> dict[str, Json]:
+    catalog = catalog_of(caller.tenant.pk, caller.tenant.revision)
+    agents = {AGENT_PREFIX + agent_id: agent for agent_id, agent in catalog.agents.items()}
+    return {
+        name: {
+            "id": name,
+            "object": "model",
+            "created": int(row.created_at.timestamp()),
+            "owned_by": caller.tenant.slug,
+            "description": row.description,
+        }
+        for name, row in (*catalog.skills.items(), *agents.items())
+        if row.allows(caller.app)
+    }

@@ -1,0 +1,29 @@
+"""`/v1/apps`."""
+
+from django.db.models import QuerySet
+
+from relay_site.api.configuration.base import Configure, RowShape
+from relay_site.api.fields import Texts
+from sessions_app.errors import invalid
+from sessions_app.models import App
+
+
+class AppShape(RowShape):
+    allowed_origins = Texts(required=False, help_text="The web pages that may call as this app.")
+
+    class Meta:
+        model = App
+        fields = ("id", "name", "allowed_origins", "created_at")
+
+
+class Apps(Configure):
+    noun = "app"
+    serializer_class = AppShape
+
+    def get_queryset(self) -> QuerySet[App]:
+        return super().get_queryset().exclude(name=App.PLAYGROUND)
+
+    def remove(self, row: App) -> None:
+        if row.keys.exists():
+            raise invalid("id", "An app that has had a key stays, because runs and usage name it.")
+        super().remove(row)

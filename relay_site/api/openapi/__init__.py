@@ -1,0 +1,1 @@
+"""The API's description. Only `views` loads with the server: the rest on first use."""

@@ -1,0 +1,32 @@
+"""The OpenAPI document, built once from the routes under /v1."""
+
+import functools
+
+from django.urls import include, path
+from drf_spectacular.generators import SchemaGenerator
+from drf_spectacular.settings import patched_settings
+
+from relay_site.api.formats import JsonRenderer
+
+DESCRIPTION = """\
+Send an API key, or a client token where a route takes one, as `Authorization: Bearer <key>`.
+
+Every failure has the body `Failure`. Lists come a page at a time: pass `next_cursor` as `cursor`.
+A configuration `POST` creates or updates by name, and keeps the fields that are left out.
+"""
+_SETTINGS = {
+    "TITLE": "Relay",
+    "DESCRIPTION": DESCRIPTION,
+    "VERSION": "1",
+    "OAS_VERSION": "3.1.0",
+    "COMPONENT_SPLIT_REQUEST": True,
+    "SORT_OPERATIONS": False,
+    "POSTPROCESSING_HOOKS": [],  # enums stay inline, since many fields are called `status`
+}
+
+
+@functools.cache
+def document() -> bytes:
+    routes = [path("v1/", include("relay_site.api.urls"))]
+    with patched_settings(_SETTINGS):
+        return JsonRenderer().render(SchemaGenerator(patterns=routes).get_schema(public=True))

@@ -1,0 +1,178 @@
+"""The shapes of bodies that views and encoders build by hand. The fuzz tests hold them to these."""
+
+from typing import Any
+
+from rest_framework.serializers import (
+    ChoiceField,
+    DateField,
+    DateTimeField,
+    DictField,
+    FileField,
+    FloatField,
+    IntegerField,
+    ListField,
+    Serializer,
+)
+
+from relay_site.api.configuration.connectors import ConnectorShape
+from relay_site.api.configuration.tools import HttpShape, ToolShape
+from relay_site.api.fields import Flag, Object, Text, Texts
+from relay_site.api.run_shapes import PendingApprovalShape, ToolCallShape, UsageShape
+
+
+class Problem(Serializer):
+    type = Text()
+    code = Text()
+    message = Text()
+    request_id = Text()
+    details = Object(required=False)
+
+
+class Failure(Serializer):
+    error = Problem()
+
+
+class TextBlock(Serializer):
+    type = ChoiceField(["text"])
+    text = Text()
+
+
+class ResolvedContext(Serializer):
+    sources = Texts()
+    documents = ListField(child=Object(), required=False)
+
+
+class MessageReply(Serializer):
+    id = Text()
+    session_id = Text(allow_null=True)
+    run_id = Text()
+    role = ChoiceField(["assistant"])
+    model = Text()
+    content = TextBlock(many=True)
+    usage = UsageShape()
+    finish_reason = Text(help_text="stop, tool_calls, length, content_filter or cancelled.")
+    tool_calls = ToolCallShape(many=True)
+    pending_approvals = PendingApprovalShape(many=True)
+    context: Any = ResolvedContext()
+
+
+class ChatAnswer(Serializer):
+    role = ChoiceField(["assistant"])
+    content = Text()
+
+
+class ChatChoice(Serializer):
+    index = IntegerField()
+    message = ChatAnswer()
+    finish_reason = ChoiceField(["stop", "length", "content_filter"])
+
+
+class ChatUsage(Serializer):
+    prompt_tokens = IntegerField()
+    completion_tokens = IntegerField()
+    total_tokens = IntegerField()
+    prompt_tokens_details = DictField(child=IntegerField())
+
+
+class ChatOutcome(Serializer):
+    run_id = Text()
+    session_id = Text(allow_null=True)
+    status = ChoiceField(["done", "awaiting_approval", "cancelled"])
+    pending_approvals = PendingApprovalShape(many=True)
+    cost_usd = FloatField()
+
+
+class ChatCompletion(Serializer):
+    id = Text()
+    object = ChoiceField(["chat.completion"])
+    created = IntegerField()
+    model = Text()
+    choices = ChatChoice(many=True)
+    usage = ChatUsage()
+    relay = ChatOutcome()
+
+
+class ChatModel(Serializer):
+    id = Text()
+    object = ChoiceField(["model"])
+    created = IntegerField()
+    owned_by = Text()
+    description = Text()
+
+
+class ChatModels(Serializer):
+    object = ChoiceField(["list"])
+    data: Any = ChatModel(many=True)
+    next_cursor = Text(allow_null=True)
+
+
+class DailyUsage(UsageShape):
+    day = DateField()
+    model = Text()
+    skill = Text()
+    app = Text()
+
+
+class UsageReport(Serializer):
+    data: Any = DailyUsage(many=True)
+    next_cursor = Text(allow_null=True)
+
+
+class Check(Serializer):
+    ok = Flag()
+    message = Text()
+    model = Text(required=False)
+    checked_at = DateTimeField(required=False)
+
+
+class Connector(ConnectorShape):
+    check = Check(allow_null=True)
+
+    class Meta(ConnectorShape.Meta):
+        fields: Any = (*ConnectorShape.Meta.fields, "check")
+
+
+class SpecBody(Serializer):
+    file = FileField()
+
+
+class ToolBody(ToolShape):
+    own_settings = Flag(required=False, help_text="Only for a tool that a connector discovered.")
+
+    class Meta(ToolShape.Meta):
+        fields: Any = (*ToolShape.Meta.fields, "own_settings")
+
+
+class Tool(Serializer):
+    """The tenant's own, a connector's or the operator's."""
+
+    id = IntegerField(required=False, allow_null=True, help_text="Only the tenant's own have one.")
+    name = Text()
+    description = Text(required=False)
+    input_schema = Object(required=False)
+    http = HttpShape(required=False)
+    connector_id = Text(required=False, allow_null=True)
+    own_settings = Flag(required=False)
+    needs_review = Flag(required=False)
+    requires_approval = Flag(allow_null=True)
+    approval_rule = Text()
+    approval_ttl_s = IntegerField()
+    idempotent = Flag()
+    timeout_s = FloatField()
+
+
+class Passage(Serializer):
+    document_id = IntegerField()
+    document = Text()
+    collection = Text()
+    place = Text()
+    text = Text()
+    score = FloatField()
+
+
+class SearchResults(Serializer):
+    data: Any = Passage(many=True)
+    warning = Text(allow_null=True)
+
+
+SHOWN_AS: dict[type, type] = {ConnectorShape: Connector, ToolShape: Tool}

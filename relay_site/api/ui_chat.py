@@ -1,0 +1,121 @@
+"""The routes behind the AI SDK's `useChat`. A chat is a session, with the server's history."""
+
+from typing import Any
+
+from django.http import HttpResponseBase
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from relay_site.api.approvals import MAX_COMMENT
+from relay_site.api.fields import Flag, Object, Text
+from relay_site.api.messages import Delivery, ask_of
+from relay_site.api.sessions import SessionView
+from relay_site.streams.handoff import Handoff
+from relay_site.streams.runs import MessageConsumer, TurnConsumer
+from relay_site.streams.ui_chunks import UiChunks
+from relay_site.streams.ui_messages import messages_of
+from runs_app import service
+from sessions_app.errors import invalid, not_found
+from sessions_app.jsontext import Json
+from sessions_app.models.sessions import MAX_NAME_LENGTH
+
+MAX_DECISIONS = 128
+
+
+class UiMessageShape(serializers.Serializer):
+    id = Text(required=False, allow_blank=True)
+    role = serializers.ChoiceField(["system", "user", "assistant"])
+    parts = serializers.ListField(child=Object())
+    metadata = serializers.JSONField(required=False, allow_null=True)
+
+
+class UiChatBody(Delivery):
+    id = Text(max_length=MAX_NAME_LENGTH, help_text="The chat's id, which names its session.")
+    messages = serializers.ListField(
+        child=UiMessageShape(),
+        min_length=1,
+        help_text="Only one is read: a user's text, or an assistant's answered approvals.",
+    )
+    messageId = Text(required=False, allow_null=True)
+
+
+class ResumeQuery(serializers.Serializer):
+    message_id = Text(required=False, help_text="Replay this answer, even if it has ended.")
+
+
+class _ApprovalResponse(serializers.Serializer):
+    id = Text(source="tool_call_id")
+    approved = Flag(source="approve")
+    reason = Text(source="comment", default="", allow_blank=True, max_length=MAX_COMMENT)
+
+
+class UiChat(SessionView):
+    open_to_tokens = ("POST",)
+
+    def post(self, request: Request) -> Handoff:
+        body = self.body(UiChatBody)
+        message = _message_meant(body)
+        if message["role"] == "assistant":
+            return self._decide(body["id"], message)
+        ask = ask_of(request, body | {"prompt": _text_of(message)}, body["id"])
+        cancels = body.get("on_disconnect") == "cancel"  # by default, a reload can resume
+        order = service.prepare(self.caller, ask)
+        return Handoff(MessageConsumer(order, UiChunks, cancel_on_disconnect=cancels))
+
+    def _decide(self, chat_id: str, message: Json) -> Handoff:
+        answered = [part for part in message["parts"] if part.get("state") == "approval-responded"]
+        if not 0 < len(answered) <= MAX_DECISIONS:
+            raise invalid("messages", "End with a user's message, or with answered approvals.")
+        self.caller.require("approve")
+        responses = [_ApprovalResponse().run_validation(part.get("approval")) for part in answered]
+        decisions = [service.Decision(actor=self.caller.actor, **each) for each in responses]
+        run, cursor = service.decide_in(self.session(chat_id), decisions)
+        return Handoff(TurnConsumer(self.caller, UiChunks, run, cursor))
+
+
+class UiChatStream(SessionView):
+    open_to_tokens = ("GET",)
+
+    def get(self, request: Request, id: str) -> HttpResponseBase:
+        if message_id := self.query(ResumeQuery).get("message_id"):
+            run_id = message_id.replace("msg_", "run_")
+            if not (run := self.session().runs.filter(pk=run_id).first()):
+                raise not_found("message", message_id)
+        else:
+            session = self.sessions().filter(name=self.id).first()
+            if not (run := session and service.run_under_way(session)):
+                return Response(status=204)
+        return Handoff(TurnConsumer(self.caller, UiChunks, run))
+
+
+class UiChatMessages(SessionView):
+    open_to_tokens = ("GET",)
+    order = "-id"
+
+    def get(self, request: Request, id: str) -> Response:
+        """The newest turns, in order. The cursor leads to those before them."""
+        session = self.sessions().filter(name=self.id).first()
+        runs: Any = session.runs.defer("history") if session else []
+        page = self.paginate_queryset(runs) or []
+        return self.get_paginated_response(
+            [each for run in page[::-1] for each in messages_of(run)]
+        )
+
+
+def _message_meant(body: Json) -> Json:
+    """The last, unless the client names an earlier answer whose approvals it has answered."""
+    answers = (each for each in body["messages"] if each["role"] == "assistant")
+    named = (each for each in answers if each.get("id", "") == body.get("messageId"))
+    return next(named, body["messages"][-1])
+
+
+def _text_of(message: Json) -> str:
+    if any(part.get("type") == "file" for part in message["parts"]):
+        raise invalid("messages", "Files are not supported. Send text.")
+    texts = [part.get("text") for part in message["parts"] if part.get("type") == "text"]
+    if message["role"] != "user" or not all(isinstance(text, str) for text in texts):
+        raise invalid("messages", "The last message must be the user's, and hold text.")
+    if not (text := "\n".join(texts)).strip():
+        raise invalid("messages", "The user's message may not be blank.")
+    return text

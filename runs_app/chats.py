@@ -1,0 +1,43 @@
+"""For clients that know a session but not its runs: what is under way, and deciding within it."""
+
+from collections.abc import Iterable
+
+from django.db import transaction
+
+from runs_app.models import Approval, Run
+from runs_app.store.decisions import Decision, decide
+from sessions_app.errors import RelayError, invalid, not_found
+from sessions_app.models import Session
+
+
+def run_under_way(session: Session) -> Run | None:
+    """The newest of the session's runs that have not ended."""
+    return session.runs.exclude(status__in=Run.FINAL).order_by("id").last()
+
+
+def decide_in(session: Session, decisions: list[Decision]) -> tuple[Run, str]:
+    """Returns the calls' run as it is afterwards, and the cursor before their first request."""
+    call_ids = {decision.tool_call_id for decision in decisions}
+    approvals = Approval.objects.filter(run__session=session, pk__in=call_ids)
+    run_ids = dict(approvals.values_list("pk", "run_id"))
+    if missing := call_ids - run_ids.keys():
+        raise not_found("approval", missing.pop())
+    if len(set(run_ids.values())) > 1:
+        raise invalid("messages", "One message holds approvals of several runs.")
+    run_id = run_ids.popitem()[1]
+    _decide_all(session, run_id, decisions)
+    run = session.runs.get(pk=run_id)
+    requests = run.events.filter(type="tool_awaiting_approval")
+    first = min(each.seq for each in requests if each.data["tool_call_id"] in call_ids)
+    return run, str(first - 1)
+
+
+@transaction.atomic
+def _decide_all(session: Session, run_id: str, decisions: Iterable[Decision]) -> None:
+    """Together, so that the run wakes once. An earlier decision stands, and the run tells it."""
+    for decision in decisions:
+        try:
+            decide(session.tenant, run_id, decision)
+        except RelayError as error:
+            if error.code != "already_decided":
+                raise

@@ -1,0 +1,48 @@
+"""Client tokens: a key's right to one session, sealed so that a browser may hold it for a while."""
+
+import time
+
+import msgspec
+from cryptography.fernet import InvalidToken
+
+from sessions_app.errors import RelayError, invalid
+from sessions_app.fields import cipher
+
+PREFIX = "rlc_"
+MAX_TOKEN_LENGTH = 4000  # proxies refuse a header line of 8 KB
+_PURPOSE = "client-tokens"
+
+
+class Grant(msgspec.Struct, frozen=True, array_like=True):
+    """Nothing is stored: the token is this, encrypted."""
+
+    key_digest: str
+    expires_at: int
+    scopes: frozenset[str]
+    session: str
+    user_id: str
+    skills: tuple[str, ...]
+    agent: str
+    model: str
+
+    @property
+    def seconds_left(self) -> float:
+        return self.expires_at - time.time()
+
+
+def seal(grant: Grant) -> str:
+    token = PREFIX + cipher(_PURPOSE).encrypt(msgspec.json.encode(grant)).decode()
+    if len(token) > MAX_TOKEN_LENGTH:
+        raise invalid("skills", f"The token would be over {MAX_TOKEN_LENGTH:,} characters long.")
+    return token
+
+
+def unseal(token: str) -> Grant:
+    try:
+        sealed = token.removeprefix(PREFIX).encode()
+        grant = msgspec.json.decode(cipher(_PURPOSE).decrypt(sealed), type=Grant)
+    except InvalidToken:
+        raise RelayError("unauthorized", "This is not one of this server's tokens.") from None
+    if grant.seconds_left <= 0:
+        raise RelayError("unauthorized", "The client token has expired.")
+    return grant

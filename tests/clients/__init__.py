@@ -1,0 +1,1 @@
+"""The clients that people already use, each against a running server."""
