@@ -17,12 +17,18 @@ from relay_site.api.paging import PageQuery
 from sessions_app.jsontext import Json
 from sessions_app.models.sessions import MAX_NAME_LENGTH
 
+# No `default`, which openapi-typescript-codegen takes for a kind of success.
 _FAILURES = {
     400: "The request is not valid. `details` names the field.",
     401: "The key is missing, unknown or revoked, or the token has expired.",
     403: "The caller may not do this.",
     404: "Something that the request names does not exist.",
-    "default": "Any other failure: 409, 413, 429, 500, 502 or 503.",
+    409: "The session is busy, the idempotency key is taken, or the call is already decided.",
+    413: "The body is too large.",
+    429: "A rate limit or a budget has been reached.",
+    500: "A fault of Relay's own.",
+    502: "The model provider or the agent failed.",
+    503: "The database is away, or the process is stopping. Try again.",
 }
 _HEADERS = {
     "Idempotency-Key": "For 24 hours, a repeat with this key joins or replays the same run.",
