@@ -10,6 +10,7 @@ from django.core.handlers.base import BaseHandler
 from django.http import HttpResponseBase, StreamingHttpResponse
 from django.urls import Resolver404, get_resolver
 
+from relay_site.api import cors
 from relay_site.api.errors import error_response
 from relay_site.operations import requests
 from relay_site.operations.probes import health
@@ -44,6 +45,8 @@ class HttpHandler:
         except Exception as error:
             response = error_response(error, scope["request_id"])
         response["X-Request-Id"] = scope["request_id"]
+        if scope["path"].startswith("/v1/"):
+            await cors.share(scope, response)
         if isinstance(response, Handoff):
             await response.consumer(scope | {"response": response}, receive, send)
         else:
@@ -69,7 +72,8 @@ class HttpHandler:
 
 
 def _call_api(scope: dict[str, Any], body: IO[bytes]) -> HttpResponseBase:
-    request = ASGIRequest(scope, body)
+    if cors.is_preflight(request := ASGIRequest(scope, body)):
+        return cors.preflight(request)
     try:
         # Still percent-encoded, because an id may hold a slash.
         request.resolver_match = match = get_resolver().resolve(scope["raw_path"].decode("latin-1"))

@@ -135,6 +135,7 @@ INSTALLED_APPS = [
     "django.contrib.sessions",
     "django.contrib.messages",
     "django.contrib.staticfiles",
+    "drf_spectacular_sidecar",
     "django_tasks",
     "django_tasks_db",
 ]
@@ -150,6 +151,7 @@ REST_FRAMEWORK = {
     "DEFAULT_RENDERER_CLASSES": ["relay_site.api.formats.JsonRenderer"],
     "DEFAULT_CONTENT_NEGOTIATION_CLASS": "relay_site.api.formats.NoNegotiation",
     "DEFAULT_PAGINATION_CLASS": "relay_site.api.paging.Paging",
+    "DEFAULT_SCHEMA_CLASS": "relay_site.api.openapi.inspector.Inspector",
     "EXCEPTION_HANDLER": "relay_site.api.errors.handle_exception",
     "UNAUTHENTICATED_USER": None,
     "COERCE_DECIMAL_TO_STRING": False,

@@ -19,7 +19,8 @@ class Envelope(NamedTuple):
     def of(cls, run: Run) -> Self:
         if run.payload:
             return cls(json.loads(run.payload["thread"]), run.payload["payload"])
-        return cls(run.session.name or "", for_wire({"message": run.prompt}))
+        history = {"history": run.history} if run.history else {}
+        return cls(run.session.name or "", for_wire({"message": run.prompt, **history}))
 
     def for_storage(self) -> Json:
         return {"thread": for_wire(self.thread), "payload": self.payload}

@@ -1,7 +1,7 @@
 """What a door asks for, and the order that it becomes once it has been checked."""
 
 import hashlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import msgspec
@@ -12,6 +12,9 @@ from runs_app.providers.base import Model
 from runs_app.providers.choice import choose_model
 from sessions_app.callers import Caller
 from sessions_app.errors import RelayError, not_found
+from sessions_app.grants import Grant
+from sessions_app.jsontext import Json
+from sessions_app.models.keys import digest_of
 from skills_app.catalog import Catalog, catalog_of
 from skills_app.plans import Plan, plan_of
 
@@ -27,6 +30,7 @@ class Ask:
     payload: Any = None
     on_busy: str = "queue"
     idempotency_key: str | None = None
+    history: list[Json] | None = None  # each a `role` and its `content`, to seed a new session
 
     def digest(self) -> str:
         return hashlib.sha256(msgspec.json.encode(self, order="sorted")).hexdigest()
@@ -46,14 +50,19 @@ class Order:
 
 def prepare(caller: Caller, ask: Ask) -> Order:
     """Settle the skills and the model. Raises what can be refused without a write."""
+    if caller.grant:
+        ask = _confined(ask, caller.grant)
     catalog = catalog_of(caller.tenant.pk, caller.tenant.revision)
     agent = catalog.agent_for(caller.app, ask.agent) if ask.agent else None
     if agent and not agent.is_hosted:
         return Order(caller, ask, catalog, "connected")
     skills = catalog.skills_of(agent) if agent else catalog.skills_for(caller.app, ask.skills)
+    if caller.grant and not (agent or ask.skills):
+        skills = []  # not those that have become defaults since the token was minted
     plan = catalog.plan(skills)
     model = choose_model(catalog, plan.tier, ask.model)
     size = plan.size + len(ask.prompt.encode())
+    size += sum(len(message["content"].encode()) for message in ask.history or ())
     if size // 4 > model.window:
         message = f"The prompt and its skills exceed the {model.window:,} tokens of {model.name}."
         raise RelayError("prompt_too_long", message)
@@ -61,6 +70,21 @@ def prepare(caller: Caller, ask: Ask) -> Order:
     return Order(
         caller, ask, catalog, "turn", plan, model, hold_for(catalog, caller.key_id, model, size)
     )
+
+
+def _confined(ask: Ask, grant: Grant) -> Ask:
+    """The token fills in what is left out, and anything else that is asked for is refused."""
+    fixed = {name: getattr(grant, name) for name in ("session", "user_id", "agent", "model")}
+    for name, value in fixed.items():
+        if getattr(ask, name) not in (None, "", value):
+            raise RelayError("forbidden", f"This client token is not for that {name}.")
+    if others := set(ask.skills).difference(grant.skills):
+        raise RelayError("forbidden", f"This client token is not for the skill {min(others)}.")
+    # Keys are the app's, so a browser could otherwise take one that another session is to use.
+    key = ask.idempotency_key and digest_of(
+        repr((grant.session, grant.user_id, ask.idempotency_key))
+    )
+    return replace(ask, **fixed, skills=ask.skills or list(grant.skills), idempotency_key=key)
 
 
 def prepare_tool_test(caller: Caller, ask: Ask) -> Order:

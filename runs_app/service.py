@@ -6,6 +6,8 @@ from cachetools import LRUCache
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from runs_app.agents import discover, events_of, prepare_event
+from runs_app.chats import decide_in, run_under_way
+from runs_app.client_tokens import mint
 from runs_app.cursor import Reader
 from runs_app.engine import switchboard
 from runs_app.engine.links import Answer, agent_failure
@@ -21,7 +23,8 @@ from runs_app.store.presence import online_agents
 from runs_app.store.sessions import open_session
 from runs_app.store.writer import writer
 from sessions_app.callers import Caller
-from sessions_app.errors import RelayError
+from sessions_app.errors import RelayError, not_found
+from sessions_app.models import Session
 from skills_app.context.base import Question
 from skills_app.context.resolver import resolve
 
@@ -34,18 +37,23 @@ __all__ = [
     "agent_failure",
     "cancel",
     "decide",
+    "decide_as",
+    "decide_in",
     "discover",
     "erase_session",
     "erase_tenant",
     "erase_user",
     "events_of",
     "follow",
+    "mint",
     "online_agents",
     "open_session",
     "prepare",
     "prepare_event",
     "prepare_tool_test",
+    "run_under_way",
     "runs_of",
+    "sessions_of",
     "start",
     "switchboard",
     "warm",
@@ -88,9 +96,26 @@ async def warm(order: Order) -> None:
         await resolve(Question(order.catalog, order.plan, order.ask.user_id, ""))
 
 
+def decide_as(caller: Caller, run_id: str, decision: Decision) -> None:
+    if caller.grant and not runs_of(caller).filter(pk=run_id).exists():
+        raise not_found("run", run_id)
+    if caller.grant and decision.input is not None:
+        # It would let an end user call the tool with anything at all.
+        raise RelayError("forbidden", "A client token may approve a call, but not change it.")
+    decide(caller.tenant, run_id, decision)
+
+
+def sessions_of(caller: Caller) -> QuerySet[Session]:
+    sessions = Session.objects.filter(tenant=caller.tenant, app=caller.app, name__isnull=False)
+    grant = caller.grant
+    return sessions.filter(name=grant.session, user_id=grant.user_id) if grant else sessions
+
+
 def runs_of(caller: Caller, *, to_change: bool = False) -> QuerySet[Run]:
     """The runs that the caller may read, or cancel."""
     runs = Run.objects.filter(tenant=caller.tenant)
+    if caller.grant:
+        runs = runs.filter(session__in=sessions_of(caller))
     if "manage" in caller.scopes:
         return runs
     visible = Q(pk__in=[])

@@ -1,12 +1,13 @@
 """Who is calling the API: from a bearer token to a tenant, an app and scopes."""
 
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from cachetools import LRUCache
 
 from sessions_app import bulk
 from sessions_app.errors import RelayError
+from sessions_app.grants import Grant, unseal
 from sessions_app.models import ApiKey, App, Tenant
 from sessions_app.models.keys import digest_of
 
@@ -18,6 +19,8 @@ class Caller:
     key_id: int | None
     scopes: frozenset[str]
     actor: str  # how the audit names this caller
+    key_digest: str = field(default="", repr=False)
+    grant: Grant | None = None  # what a client token is confined to
 
     def require(self, *any_of: str) -> None:
         if self.scopes.isdisjoint(any_of):
@@ -32,8 +35,19 @@ _lock = threading.Lock()
 
 
 def authenticate(token: str) -> Caller:
-    """The token's caller, as the database has it at this moment."""
-    digest = digest_of(token)
+    """The key's caller, as the database has it at this moment. A client token is no key."""
+    return _holder_of(digest_of(token))
+
+
+def authenticate_client(token: str) -> Caller:
+    """The caller whose key minted the token, with no more than both of them allow."""
+    grant = unseal(token)
+    minter = _holder_of(grant.key_digest)
+    actor = f"user {grant.user_id[:64]!r} with a client token of {minter.actor}"[:300]
+    return replace(minter, scopes=minter.scopes & grant.scopes, actor=actor, grant=grant)
+
+
+def _holder_of(digest: str) -> Caller:
     with _lock:
         caller = _known.get(digest)
     if caller and revisions([caller.tenant.pk]) == {caller.tenant.pk: caller.tenant.revision}:
@@ -45,7 +59,8 @@ def authenticate(token: str) -> Caller:
     )
     if key is None:
         raise RelayError("unauthorized", "The API key is unknown or has been revoked.")
-    caller = Caller(key.tenant, key.app, key.pk, frozenset(key.scopes), f"key {key.app}/{key}")
+    actor = f"key {key.app}/{key}"
+    caller = Caller(key.tenant, key.app, key.pk, frozenset(key.scopes), actor, digest)
     with _lock:
         _known[digest] = caller
     return caller

@@ -41,17 +41,17 @@ class SecretField(JsonField):
     def get_prep_value(self, value: Any) -> str | None:
         if value is None:
             return None
-        return _cipher().encrypt(jsontext.encode(value)).decode()
+        return cipher().encrypt(jsontext.encode(value)).decode()
 
     def from_db_value(self, value: str | None, *_: Any) -> Any:
         if value is None:
             return None
-        return jsontext.decode(_cipher().decrypt(value))
+        return jsontext.decode(cipher().decrypt(value))
 
 
 @functools.cache
-def _cipher() -> MultiFernet:
+def cipher(purpose: str = "credentials") -> MultiFernet:
     """It encrypts with the current secret key, and also decrypts with the one being retired."""
     secrets = (settings.SECRET_KEY, *settings.SECRET_KEY_FALLBACKS)
-    keys = [salted_hmac("relay.credentials", "", each, algorithm="sha256") for each in secrets]
+    keys = [salted_hmac(f"relay.{purpose}", "", each, algorithm="sha256") for each in secrets]
     return MultiFernet([Fernet(base64.urlsafe_b64encode(key.digest())) for key in keys])

@@ -1,11 +1,12 @@
 """Noticing, within a second, that the credential behind an open connection was revoked."""
 
+import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Protocol
 
-from sessions_app.callers import revisions
+from sessions_app.callers import Caller, revisions
 from sessions_app.database import in_thread
 from sessions_app.models import Tenant
 
@@ -34,9 +35,13 @@ _watches: dict[Credential, _Watch] = {}
 def watching(credential: Credential, on_revoked: Callable[[], object]) -> Iterator[None]:
     watch = _watches.setdefault(credential, _Watch(credential.tenant.revision, set()))
     watch.callbacks.add(on_revoked)
+    grant = credential.grant if isinstance(credential, Caller) else None
+    expiry = grant and asyncio.get_running_loop().call_later(grant.seconds_left, on_revoked)
     try:
         yield
     finally:
+        if expiry:
+            expiry.cancel()
         watch.callbacks.discard(on_revoked)
         if not watch.callbacks:
             del _watches[credential]

@@ -56,7 +56,7 @@ class Approve(RunView):
         decision = service.Decision(
             self.shape is ApproveBody, self.caller.actor, **self.body(self.shape)
         )
-        service.decide(self.caller.tenant, self.id, decision)
+        service.decide_as(self.caller, self.id, decision)
         return Response(self.shown(self.id))
 
 

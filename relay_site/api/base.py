@@ -15,6 +15,8 @@ from sessions_app.models.sessions import MAX_NAME_LENGTH
 class View(GenericAPIView):
     # The key needs one of these.
     scopes: tuple[str, ...] = ("manage",)
+    # The methods that take a client token. What they reach must come from `service`.
+    open_to_tokens: tuple[str, ...] = ()
     metadata_class = None
 
     @property

@@ -24,13 +24,19 @@ class Audience(serializers.Serializer):
     user_id = Text(required=False, allow_null=True, max_length=MAX_NAME_LENGTH)
 
 
-class SendMessageBody(Audience):
-    prompt = Text()
-    stream = Flag(default=False)
+class Recipient(Audience):
     modelKey = Text(required=False, allow_null=True, max_length=200)
     agent = Text(required=False, allow_null=True, max_length=128)
+
+
+class Delivery(Recipient):
     on_busy = serializers.ChoiceField(["queue", "reject", "interrupt"], default="queue")
     on_disconnect = serializers.ChoiceField(["cancel", "continue"], required=False)
+
+
+class SendMessageBody(Delivery):
+    prompt = Text()
+    stream = Flag(default=False)
 
     def validate_prompt(self, prompt: str) -> str:
         if not prompt.strip():
@@ -38,7 +44,9 @@ class SendMessageBody(Audience):
         return prompt
 
 
-def ask_of(request: Request, body: dict[str, Any], session: str | None) -> service.Ask:
+def ask_of(
+    request: Request, body: dict[str, Any], session: str | None, history: list[Any] | None = None
+) -> service.Ask:
     key = request.META.get("HTTP_IDEMPOTENCY_KEY") or None
     if key and len(key) > MAX_IDEMPOTENCY_KEY:
         raise invalid("Idempotency-Key", f"It has at most {MAX_IDEMPOTENCY_KEY} characters.")
@@ -49,8 +57,9 @@ def ask_of(request: Request, body: dict[str, Any], session: str | None) -> servi
         model=body.get("modelKey") or "",
         agent=body.get("agent") or "",
         user_id=body.get("user_id") or "",
-        on_busy=body["on_busy"],
+        on_busy=body.get("on_busy", "queue"),
         idempotency_key=key,
+        history=history,
     )
 
 

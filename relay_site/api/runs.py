@@ -38,6 +38,7 @@ class RunsQuery(serializers.Serializer):
 
 class RunView(View):
     scopes: tuple[str, ...] = ("chat", "approve", "manage")
+    open_to_tokens = ("GET", "POST")
     serializer_class: Any = RunDetailShape
 
     def get_queryset(self) -> QuerySet[Run]:
@@ -67,7 +68,7 @@ class Runs(ListModelMixin, RunView):
         return self.list(request)
 
     def filter_queryset(self, queryset: Any) -> Any:
-        return queryset.filter(**self.query(RunsQuery)).defer("prompt", "payload")
+        return queryset.filter(**self.query(RunsQuery)).defer("prompt", "payload", "history")
 
     def post(self, request: Request) -> Handoff:
         self.caller.require("chat")

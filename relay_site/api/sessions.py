@@ -41,17 +41,17 @@ class MessageShape(serializers.Serializer[Message]):
 
 class SessionView(View):
     scopes = ("chat",)
+    open_to_tokens: tuple[str, ...] = ("GET",)
     serializer_class: Any = SessionShape
 
     def sessions(self) -> QuerySet[Session]:
-        return Session.objects.filter(
-            tenant=self.caller.tenant, app=self.caller.app, name__isnull=False
-        )
+        return service.sessions_of(self.caller)
 
-    def session(self) -> Session:
-        if session := self.sessions().filter(name=self.id).first():
+    def session(self, name: str = "") -> Session:
+        """By default, the one in the path."""
+        if session := self.sessions().filter(name=name or self.id).first():
             return session
-        raise not_found("session", self.id)
+        raise not_found("session", name or self.id)
 
 
 class Sessions(ListModelMixin, SessionView):
@@ -86,6 +86,7 @@ class SessionDetail(SessionView):
 
 
 class Messages(ListModelMixin, SendMessage, SessionView):
+    open_to_tokens = ("GET", "POST")
     serializer_class = MessageShape
     order = "position"
 

@@ -2,8 +2,18 @@
 
 from django.urls import path
 
-from relay_site.api import approvals, profiles, runs, sessions, usage
+from relay_site.api import (
+    approvals,
+    client_tokens,
+    completions,
+    profiles,
+    runs,
+    sessions,
+    ui_chat,
+    usage,
+)
 from relay_site.api.configuration.agents import Agents
+from relay_site.api.configuration.apps import Apps
 from relay_site.api.configuration.connectors import Connectors
 from relay_site.api.configuration.documents import Collections, Documents, Search
 from relay_site.api.configuration.embeddings import EmbeddingEndpoints
@@ -24,6 +34,13 @@ urlpatterns = [
     path("runs/<id>/approve", approvals.Approve.as_view()),
     path("runs/<id>/reject", approvals.Reject.as_view()),
     path("approvals", approvals.Approvals.as_view()),
+    path("client-tokens", client_tokens.ClientTokens.as_view()),
+    path("ui/chat", ui_chat.UiChat.as_view()),
+    path("ui/chat/<id>/stream", ui_chat.UiChatStream.as_view()),
+    path("ui/chat/<id>/messages", ui_chat.UiChatMessages.as_view()),
+    path("chat/completions", completions.ChatCompletions.as_view()),
+    path("models", completions.Models.as_view()),
+    path("models/<id>", completions.ModelDetail.as_view()),
     path("users/<id>/profile", profiles.UserProfile.as_view()),
     path("users/<id>", profiles.EndUser.as_view()),
     path("usage", usage.UsageReport.as_view()),
@@ -33,6 +50,7 @@ urlpatterns = [
     *Agents.routes("agents"),
     *Providers.routes("providers"),
     path("model-policy", Policy.as_view()),
+    *Apps.routes("apps"),
     *Keys.routes("api-keys"),
     *Webhooks.routes("webhooks"),
     *Documents.routes("documents"),

@@ -20,6 +20,14 @@ class Encoder(ABC):
     @abstractmethod
     def encode(self, cursor: str, event: RunEvent) -> str: ...
 
+    def opening(self) -> str:
+        """What a stream starts with."""
+        return ""
+
+    def cut_short(self, error: RelayError) -> str:
+        """What a stream ends with if the run has not. For clients that would take it as whole."""
+        return ""
+
 
 def failure_of(event: Error) -> RelayError:
     code = event["code"].removesuffix("_error")

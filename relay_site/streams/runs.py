@@ -44,6 +44,8 @@ class RunConsumer(Consumer):
             leaving = spawn(self._notice_leaving(follower))
             try:
                 encoder = self._format(self._run)
+                for name, value in encoder.headers.items():
+                    self.head[name] = value
                 await (self._stream if encoder.streams else self._answer)(follower, encoder)
             finally:
                 leaving.cancel()
@@ -57,15 +59,20 @@ class RunConsumer(Consumer):
             text = "".join([encoder.encode(*frame) for frame in self.select(frames)])
             if self._is_complete:
                 return await self.respond(HttpResponse(text, content_type="application/json"))
+        raise self._why_cut_short()
+
+    def _why_cut_short(self) -> RelayError:
         if self._is_revoked:
-            raise RelayError("unauthorized", "The key has been revoked.")
-        raise RelayError("unavailable", "This process is stopping. The run goes on.", retry_after=1)
+            return RelayError("unauthorized", "The key has been revoked, or the token has expired.")
+        return RelayError(
+            "unavailable", "This process is stopping. The run goes on.", retry_after=1
+        )
 
     async def _stream(self, follower: Follower, encoder: Encoder) -> None:
-        for name, value in (STREAM_HEADERS | encoder.headers).items():
+        for name, value in STREAM_HEADERS.items():
             self.head[name] = value
         await self.begin("text/event-stream")
-        await self.send_body(b"", more_body=True)
+        await self.send_body(encoder.opening().encode(), more_body=True)
         try:
             async with asyncio.timeout(None) as patience:
                 self._watch_for_stall(patience, self._sends)
@@ -74,7 +81,7 @@ class RunConsumer(Consumer):
                     await self._send_text(text if frames else KEEP_ALIVE)
                     if self._is_complete:
                         return
-                await self.send_body(b"")
+                await self.send_body(encoder.cut_short(self._why_cut_short()).encode())
         except TimeoutError:
             return  # unfinished, so the server closes the connection
         finally:
@@ -110,28 +117,13 @@ class RunConsumer(Consumer):
         follower.stop()
 
 
-class MessageConsumer(RunConsumer):
-    """Starts a run, and sends it until it is final or waits for a decision."""
-
-    _run: Run
-
-    def __init__(self, order: service.Order, format: Format, *, cancel_on_disconnect: bool) -> None:
-        super().__init__(order.caller, format, None)  # type: ignore[arg-type]
-        self._order, self._cancel_on_disconnect = order, cancel_on_disconnect
+class TurnConsumer(RunConsumer):
+    """Sends a run's events until it is final or waits for a decision."""
 
     async def handle(self, body: bytes) -> None:
-        run = self._run = (await service.start(self._order)).run
-        # A repeated request passes over the pauses that the run has already come out of.
-        self._first_pause = run.seq + (run.status != "awaiting_approval")
-        try:
-            await super().handle(body)
-        finally:
-            if (
-                self._cancel_on_disconnect
-                and not self._is_complete
-                and (self._client_left or self._is_revoked)
-            ):
-                await in_thread(lambda: service.cancel(run.tenant_id, run.id, unless_paused=True))
+        # It passes over the pauses that the run has already come out of.
+        self._first_pause = self._run.seq + (self._run.status != "awaiting_approval")
+        await super().handle(body)
 
     def select(self, frames: list[Frame]) -> list[Frame]:
         for at, (cursor, event) in enumerate(frames):
@@ -154,3 +146,25 @@ class MessageConsumer(RunConsumer):
                     ]
                 )
         return super().select(frames)
+
+
+class MessageConsumer(TurnConsumer):
+    """Starts a run, and sends it."""
+
+    _run: Run
+
+    def __init__(self, order: service.Order, format: Format, *, cancel_on_disconnect: bool) -> None:
+        super().__init__(order.caller, format, None)  # type: ignore[arg-type]
+        self._order, self._cancel_on_disconnect = order, cancel_on_disconnect
+
+    async def handle(self, body: bytes) -> None:
+        run = self._run = (await service.start(self._order)).run
+        try:
+            await super().handle(body)
+        finally:
+            if (
+                self._cancel_on_disconnect
+                and not self._is_complete
+                and (self._client_left or self._is_revoked)
+            ):
+                await in_thread(lambda: service.cancel(run.tenant_id, run.id, unless_paused=True))

@@ -129,7 +129,7 @@ class Delivery:
         transcript, calls = await self._open_transcript()
         execution.stop_if_cancelled()
         transcript.report(calls)
-        transcript.add(Kind.PROMPT, [text_block(self._run.prompt)])
+        transcript.add_prompt()
         self._run.rounds = 1
         execution.emit({"type": "delivered"})
         await execution.commit()

@@ -15,6 +15,7 @@ from sessions_app.models.sessions import role_of
 Kind = Message.Kind
 
 PENDING = "This call has not run: it is waiting for a person's approval. Do not ask for it again."
+_SEEDED = {"system": Kind.NOTE, "user": Kind.PROMPT, "assistant": Kind.ANSWER}
 _THINKING = ("thinking", "redacted_thinking")
 
 
@@ -97,6 +98,15 @@ class Transcript:
         )
         self.window.append(line)
         self._journal.keep_message(Message(session_id=run.session_id, **asdict(line)))
+
+    def add_prompt(self, context: str = "") -> None:
+        """After the history that the run brought, so that one commit holds both or neither."""
+        run = self._journal.run
+        for message in run.history or ():
+            if message["role"] == "assistant" and not self.window:  # no model API starts so
+                self.add(Kind.NOTE, [text_block("[Relay] The conversation begins.")])
+            self.add(_SEEDED[message["role"]], [text_block(message["content"])])
+        self.add(Kind.PROMPT, [text_block(run.prompt)], context=context)
 
     def summarise(self, summary: str, *, keep_from: int) -> None:
         """Let the summary stand in for the window's messages before this index."""

@@ -90,7 +90,7 @@ class Turn:
         if not self._has_prompt:
             self._has_prompt = True
             self._transcript.report(self._calls.all)
-            self._transcript.add(Kind.PROMPT, [text_block(self._run.prompt)], context=context)
+            self._transcript.add_prompt(context)
 
     async def _ask_model(self) -> Answer:
         """In an outage the tenant's fallback takes over, for the rest of the run."""

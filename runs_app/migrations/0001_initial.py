@@ -47,6 +47,7 @@ class Migration(migrations.Migration):
                 ('model', models.CharField(blank=True, max_length=200)),
                 ('prompt', models.TextField(blank=True)),
                 ('payload', sessions_app.fields.JsonField(null=True)),
+                ('history', sessions_app.fields.JsonField(help_text="The client's messages, which seed its session.", null=True)),
                 ('idempotency_key', models.CharField(max_length=255, null=True)),
                 ('request_digest', models.CharField(blank=True, max_length=64)),
                 ('created_at', models.DateTimeField()),

@@ -37,6 +37,7 @@ class Run(Counts):
     model = models.CharField(max_length=200, blank=True)
     prompt = models.TextField(blank=True)
     payload = JsonField(null=True)
+    history = JsonField(null=True, help_text="The client's messages, which seed its session.")
     idempotency_key = models.CharField(max_length=255, null=True)  # noqa: DJ001
     request_digest = models.CharField(max_length=64, blank=True)
     created_at = models.DateTimeField()

@@ -147,7 +147,7 @@ class _Desk:
     def _seat_for(self, order: Order) -> _Seat:
         app, name = order.caller.app, order.ask.session
         if seat := self._seats.get((app.pk, name)):
-            check_user(seat.session, order.ask.user_id)
+            check_user(seat.session, order.ask.user_id, exactly=bool(order.caller.grant))
             return seat
         id = new_id("ses")
         return _Seat(Session(id=id, app_id=app.pk, name=name or id), is_new=True)
@@ -189,6 +189,7 @@ class _Desk:
             model=order.model.name if order.model else "",
             prompt=ask.prompt,
             payload=ask.payload,
+            history=ask.history,
             idempotency_key=ask.idempotency_key,
             request_digest=ask.digest() if ask.idempotency_key else "",
             created_at=now,

@@ -61,6 +61,7 @@ def erase_runs(runs: QuerySet[Run]) -> None:
     runs.update(
         prompt="",
         payload=None,
+        history=None,
         text="",
         user_id="",
         idempotency_key=None,

@@ -8,8 +8,9 @@ from sessions_app.ids import new_id
 from sessions_app.models import App, Session
 
 
-def check_user(session: Session, user_id: str) -> None:
-    if user_id and session.user_id and user_id != session.user_id:
+def check_user(session: Session, user_id: str, *, exactly: bool = False) -> None:
+    """A key may leave the user out. A client token that has none is for nobody's session only."""
+    if (user_id or exactly) and session.user_id and user_id != session.user_id:
         raise RelayError("forbidden", "This session belongs to another user.")
 
 

@@ -11,7 +11,7 @@ from django.shortcuts import redirect
 from sessions_app.models import ApiKey, App, Scope
 from sessions_app.pages.access import access_of
 from sessions_app.pages.base import TenantAdmin
-from sessions_app.pages.forms import NamesField, TenantForm
+from sessions_app.pages.forms import LinesField, NamesField, TenantForm
 from sessions_app.pages.registry import Menu, row_page
 from sessions_app.pages.rendering import badge, dollars, form_page, show_once, url_of
 from sessions_app.tenants import revoke_key
@@ -23,13 +23,22 @@ SCOPES = {
 }
 
 
+class AppForm(TenantForm):
+    allowed_origins = LinesField(
+        required=False,
+        help_text="The web pages that may call Relay as this app, one on each line, such as "
+        "https://app.example.com. Empty: no browser may.",
+    )
+
+
 @admin.register(App)
 class AppAdmin(TenantAdmin):
     menu = Menu("Settings", "apps", 20)
     intro = "An app is a program that calls Relay. Each has its own sessions and rate limit."
+    form = AppForm
     list_display = ("name", "working_keys", "created_at")
     ordering = ("name",)
-    fields = ("name",)
+    fields = ("name", "allowed_origins")
     fixed_fields = ("name",)
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[App]:

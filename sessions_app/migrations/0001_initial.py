@@ -4,6 +4,7 @@ import django.utils.timezone
 import sessions_app.fields
 import sessions_app.models.keys
 import sessions_app.models.people
+import sessions_app.origins
 from django.conf import settings
 from django.db import migrations, models
 
@@ -24,6 +25,7 @@ class Migration(migrations.Migration):
                 ('created_at', models.DateTimeField(auto_now_add=True)),
                 ('updated_at', models.DateTimeField(auto_now=True)),
                 ('name', models.SlugField(db_index=False, max_length=64)),
+                ('allowed_origins', sessions_app.fields.JsonField(default=list, validators=[sessions_app.origins.validate_origins])),
             ],
         ),
         migrations.CreateModel(

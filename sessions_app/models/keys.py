@@ -8,6 +8,7 @@ from django.db import models
 
 from sessions_app.fields import JsonField
 from sessions_app.models.tenants import Configuration, budget_field
+from sessions_app.origins import validate_origins
 
 
 class Scope(models.TextChoices):
@@ -38,6 +39,7 @@ class App(Configuration):
     PLAYGROUND = "(playground)"
 
     name = models.SlugField(max_length=64, db_index=False)
+    allowed_origins = JsonField(default=list, validators=[validate_origins])
 
     class Meta:
         constraints = (models.UniqueConstraint(fields=("tenant", "name"), name="one_app_per_name"),)
