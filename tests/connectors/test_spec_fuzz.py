@@ -169,4 +169,9 @@ def test_the_sandbox_holds_a_job_to_its_caps(sandbox):
         sandbox("builtins:bytearray", 2**31, seconds=CAP_SECONDS)
     with pytest.raises(TimeoutError):
         sandbox("time:sleep", 60, seconds=0.1)
-    assert sandbox("os:getenv", "PATH", seconds=CAP_SECONDS) is None
+
+
+def test_the_sandbox_sees_none_of_the_hosts_variables(sandbox, monkeypatch):
+    monkeypatch.setenv("PGPASSWORD", "host-secret")
+    for name in ("PGPASSWORD", "PATH"):
+        assert sandbox("os:getenv", name, seconds=CAP_SECONDS) is None

@@ -25,6 +25,7 @@ SHOP = """
     CREATE SCHEMA hr; CREATE TABLE hr.orders AS TABLE salaries;
     CREATE FUNCTION pay(orders) RETURNS int STABLE LANGUAGE sql AS 'SELECT amount FROM salaries';
     CREATE FUNCTION wipe() RETURNS int LANGUAGE plpgsql AS 'BEGIN DELETE FROM orders; END';
+    CREATE FUNCTION random(orders) RETURNS int LANGUAGE sql AS 'SELECT amount FROM salaries';
     CREATE VIEW trap AS SELECT wipe();
 """
 ALLOWED = ["orders", "public.staff", "Events", "trap"]
@@ -62,6 +63,7 @@ def test_the_model_sees_the_allowed_schema_and_gets_rows_up_to_the_limit(tenant,
     assert "does not exist" in error_of(tenant, "query_co", sql="SELECT nothing FROM orders")
 
 
+@pytest.mark.once
 def test_a_query_is_bounded_in_time_and_size(tenant, shop):
     connect(tenant, "postgres", {"url": shop, "rowLimit": 50})
     wide = call(tenant, "query_co", sql="SELECT repeat('x', 9000) FROM orders")["output"]
@@ -86,6 +88,8 @@ def test_a_query_is_bounded_in_time_and_size(tenant, shop):
         ("(SELECT 1) UNION SELECT n FROM generate_series(1, 1) n", [[1]]),
         ("SELECT 'table; pg_sleep(9) $1 ''/*'", [["table; pg_sleep(9) $1 '/*"]]),
         ("SELECT 0.1234567890123456789012, 'NaN'::float8", [["0.1234567890123456789012", "NaN"]]),
+        ("SELECT '[2.5, 0.1234567890123456789012]'::jsonb", [[[2.5, "0.1234567890123456789012"]]]),
+        ("SELECT repeat('9', 5000)::jsonb", [["9" * 5000]]),
         ("SELECT 'infinity'::date, interval '1 month'", [["infinity", "1 mon"]]),
         ("""SELECT '{"a": 1}'::jsonb, ARRAY[1.5], NULL""", [[{"a": 1}, [1.5], None]]),
     ],
@@ -117,6 +121,9 @@ def test_ordinary_queries_give_exact_values(run, sql, rows):
         ("SELECT set_config('transaction_read_only', 'off', true)", "set_config"),
         ("SELECT o.pay FROM orders o", "function pay"),
         ("SELECT wipe()", "function wipe"),
+        ("SELECT random(o) FROM orders o", "function random"),
+        ("SELECT (repeat('[', 3000) || repeat(']', 3000))::json", "Cast it to text"),
+        ("SELECT '1e9999999999999999999999'::json", "Cast it to text"),
         ('SELECT U&"pg\\005fsleep"(1)', "plain ones"),
         ("SELECT E'\\'', pg_sleep(1) --'", "plain ones"),
         ("SELECT $$'$$, pg_sleep(1) --'", "plain ones"),
@@ -146,23 +153,25 @@ def test_the_database_refuses_what_the_parser_might_miss(run, monkeypatch, sql, 
         run(sql)
 
 
-@pytest.mark.once
-def test_neither_relays_own_database_nor_the_hosts_settings_are_in_reach(cluster, shop, tmp_path):
+@pytest.fixture
+def relays(server, new_site, postgres):
+    """The URL of the server's own database or, if that is SQLite, of another installation's."""
+    if own := server.site.settings.get("DATABASE_URL"):
+        yield own
+    else:
+        with new_site(postgres) as other:
+            yield other.settings["DATABASE_URL"]
+
+
+def test_relays_own_database_is_refused_under_any_name(tenant, relays, shop):
     with psycopg.connect(shop) as connection:
         connection.execute("CREATE ROLE guest LOGIN")
-    server = cluster.server(PGTZ="Asia/Tokyo", PGAPPNAME="host").start()
-    tenant = cluster.tenant(server, private_hosts="127.0.0.1")
-    own = cluster.settings["DATABASE_URL"]
-    for url in (own, own.replace("relay@127.0.0.1", "guest@localhost")):
+    for url in (relays, relays.replace("relay@127.0.0.1", "guest@localhost")):
         assert "Relay's own" in connect(tenant, "postgres", {"url": url})["check"]["message"]
         assert "Relay's own" in error_of(tenant, "query_co", sql="SELECT 1")
-    connect(tenant, "postgres", {"url": shop})
-    noon = call(tenant, "query_co", sql="SELECT '2030-01-01 12:00+00'::timestamptz")["output"]
-    with psycopg.connect(shop) as connection:
-        [expected] = connection.execute("SELECT '2030-01-01 12:00+00'::timestamptz::text")
-    assert noon["rows"] == [list(expected)]
 
 
+@pytest.mark.once
 def test_a_failure_is_explained_and_fails_only_its_calls(tenant, new_tenant, shop):
     def reason(url, of=tenant):
         connect(of, "postgres", {"url": url})
@@ -176,6 +185,7 @@ def test_a_failure_is_explained_and_fails_only_its_calls(tenant, new_tenant, sho
     assert "not known yet" in tools_of(tenant)["query_co"]["description"]
 
 
+@pytest.mark.once
 def test_a_url_holds_no_driver_option_socket_or_gap_for_the_host_to_fill(tenant):
     for url in (
         "postgres://ann:hunter22@db.test/shop?host=/tmp",
@@ -183,6 +193,9 @@ def test_a_url_holds_no_driver_option_socket_or_gap_for_the_host_to_fill(tenant)
         "postgres://ann:hunter22@%2Ftmp/shop",
         "postgres://ann:hunter22@one.test,two.test/shop",
         "postgres://ann:hunter22/@db.test/shop",
+        "postgres://ann:hunter22@db.test/shop%00",
+        "postgres://ann:hunter22%00@db.test/shop",
+        "postgres://ann%00:hunter22@db.test/shop",
         "postgres:///shop",
         "postgres://db.test/shop",
         "host=db.test password=hunter22",

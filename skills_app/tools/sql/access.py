@@ -15,10 +15,12 @@ _REVEALING = re.compile(
     r"_?pg_(?!typeof|size_pretty|column_size|input_).*|.*_to_xml.*|current_setting|ts_(stat|rewrite)"
     r"|(obj|col|shobj)_description|inet_(client|server)_.*|txid_.*|has_.*_privilege|to_reg.*"
 )
+# Not pure, but harmless: of the built-in functions, and of the usual extensions'.
 _HARMLESS = {
-    *("random", "random_normal", "clock_timestamp", "timeofday", "gen_random_uuid", "unaccent"),
+    *("random", "random_normal", "clock_timestamp", "timeofday", "gen_random_uuid"),
     *("bernoulli", "system"),  # TABLESAMPLE's methods
 }
+_HARMLESS_ADDED = {"gen_random_uuid", "unaccent"}
 
 # Whatever its host, port or pooler, and its replicas and copies too.
 _IS_RELAYS = "SELECT 1 FROM pg_catalog.pg_class WHERE relname = 'sessions_app_installation'"
@@ -129,5 +131,6 @@ class Access:
         names = {key: list(getattr(statement, key)) for key in ("words", "called", "selected")}
         for name, is_built_in, volatility in self.connection.execute(_FUNCTIONS, names):
             is_pure = volatility in ("is" if is_built_in else "i")
-            if name not in _HARMLESS and (not is_pure or _REVEALING.fullmatch(name)):
+            harmless = _HARMLESS if is_built_in else _HARMLESS_ADDED
+            if name not in harmless and (not is_pure or _REVEALING.fullmatch(name)):
                 raise Rejected(f"The function {name} is not allowed.")

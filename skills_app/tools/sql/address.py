@@ -28,4 +28,7 @@ def parameters_of(text: str) -> dict[str, str]:
     if (mode := url.query.get("sslmode", "prefer")) not in TLS_MODES:
         raise ValidationError(f"sslmode is one of {', '.join(TLS_MODES)}.")
     account = {"user": url.user, "password": url.password or ""}
+    # libpq would stop reading there, and so lose the checked address and every fixed option.
+    if any("\0" in each for each in (database, *account.values())):
+        raise ValidationError("The URL cannot hold %00.")
     return {"host": host, "port": str(port), "dbname": database, "sslmode": mode, **account}

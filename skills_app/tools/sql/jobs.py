@@ -1,12 +1,14 @@
 """The sandbox's jobs on a tenant's database: describing it, and running one query."""
 
 import contextlib
+import json
 from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any
 
 import psycopg
 from psycopg import sql
+from psycopg.types.json import set_json_loads
 from psycopg.types.string import TextLoader
 
 from sessions_app import jsontext
@@ -66,6 +68,7 @@ def _connected(target: Json) -> Iterator[Access]:
             connection.read_only, connection.prepare_threshold = True, None
             for name in (*_AS_TEXT, *(f"{each}range" for each in _RANGES)):
                 connection.adapters.register_loader(name, TextLoader)
+            set_json_loads(_from_json, connection)
             _begin(connection, target)
             access = Access(connection, target["schemas"], target["allowlist"])
             access.refuse_relays_own()
@@ -106,12 +109,26 @@ def _result(columns: list[str], fetched: list[Any], row_limit: int) -> Json:
     return result
 
 
+def _from_json(data: str | bytes) -> Any:
+    try:
+        return json.loads(data, parse_float=_number, parse_int=_number)
+    except (RecursionError, ArithmeticError):
+        raise Rejected("A JSON value is too deep or too large. Cast it to text.") from None
+
+
+def _number(given: str | Decimal) -> int | float | str:
+    """One that a float would change is kept as text."""
+    value = Decimal(given)
+    if not value.is_finite() or Decimal(repr(float(value))) != value:
+        return str(value)
+    return int(value) if value == value.to_integral_value() else float(value)
+
+
 def _plain(value: Any, depth: int = 0) -> Any:
-    """As JSON. A number that a float would change is kept as text."""
     if isinstance(value, tuple | list) and depth < 8:
         return [_plain(item, depth + 1) for item in value]
-    if isinstance(value, Decimal) and value.is_finite() and Decimal(repr(float(value))) == value:
-        return int(value) if value == value.to_integral_value() else float(value)
+    if isinstance(value, Decimal):
+        return _number(value)
     if not isinstance(value, str | int | float | dict | list | None):
         return str(value)
     try:
