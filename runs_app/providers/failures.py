@@ -41,7 +41,8 @@ def refusal(status: int, text: str, retry_after: str = "") -> ProviderError:
 
 
 def broke_off() -> ProviderError:
-    return ProviderError("The model provider's answer broke off.", passing=True)
+    message = "The model provider's answer broke off. If it always does, check the base URL."
+    return ProviderError(message, passing=True)
 
 
 def malformed() -> ProviderError:

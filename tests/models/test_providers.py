@@ -87,6 +87,8 @@ def test_testing_a_connection_explains_a_failure(tenant, add):
     result = try_out(tenant, add(tenant, base_url=f"{tenant.stand_in.url}/nowhere"))
     assert result["ok"] is False
     assert "Check the base URL" in result["message"]
+    no_stream = try_out(tenant, add(tenant, base_url=tenant.tool_url("home")))
+    assert "check the base URL" in no_stream["message"]
 
 
 @BOTH
