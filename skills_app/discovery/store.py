@@ -39,8 +39,8 @@ def store(asked: Connector, found: Discovery, actor: str, uploaded: str = "") ->
 
 def current(asked: Connector) -> Connector | None:
     """The connector as it is now, unless it is gone or its server's answer may no longer apply."""
-    now, but_picks = Connector.objects.filter(pk=asked.pk).first(), {"operations": None}
-    return now if now and now.config | but_picks == asked.config | but_picks else None
+    now = Connector.objects.filter(pk=asked.pk).first()
+    return now if now and now.has_server_of(asked) else None
 
 
 class _Merge:
@@ -49,7 +49,8 @@ class _Merge:
         self._rows = {row.key: row for row in connector.discovered.defer("definition")}
         sources = Catalog(connector.tenant).sources
         self._others = {name for name, source in sources.items() if source != connector}
-        self._taken = {*sources, *(row.name for row in self._rows.values())}
+        # With those not in use: a name must lead to one row when an admin posts its settings.
+        self._taken = {*sources, *connector.tenant.discoveredtools.values_list("name", flat=True)}
         self._news: dict[str, list[str]] = defaultdict(list)
 
     def apply(self, findings: list[Finding]) -> str:

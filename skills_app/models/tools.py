@@ -159,10 +159,16 @@ class Connector(ToolSource):
 
     def save(self, *args: Any, **kwargs: Any) -> None:
         stored = Connector.objects.filter(pk=self.pk).first()
+        if stored and not stored.has_server_of(self):
+            self.check_passed, self.check_message = None, ""
         super().save(*args, **kwargs)
         if stored and self.lets_writes_pass and not stored.lets_writes_pass:
             # The admin lifts approval from the tools as they are now.
             self.discovered.filter(own_settings=False).update(needs_review=False)
+
+    def has_server_of(self, other: "Connector") -> bool:
+        """Whether what the server answered for the one holds for the other. Picks do not count."""
+        return self.config | {"operations": None} == other.config | {"operations": None}
 
     @property
     def parsed(self) -> ConnectorType:

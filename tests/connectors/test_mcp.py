@@ -36,6 +36,7 @@ def test_a_servers_tools_are_usable_at_once_and_wait_whatever_it_claims(tenant, 
     assert act(tenant, "test")["message"] == "Connected. Tools on the server: 1."
 
 
+@pytest.mark.once
 def test_a_server_that_speaks_the_older_protocol_works_too(tenant, mcp):
     connect(tenant, "mcp", {"url": mcp.url.replace("servers", "older")}, requires_approval=False)
     assert call(tenant, "co_send")["output"] == "done"
@@ -110,6 +111,7 @@ def test_an_unusable_tool_is_set_aside_and_no_name_is_taken_over(tenant, mcp):
     assert "JSON Schema" in operations_of(tenant)["odd"]["problem"]
 
 
+@pytest.mark.once
 def test_calls_are_bounded_in_time_and_size(tenant, mcp):
     connect(tenant, "mcp", {"url": mcp.url}, requires_approval=False)
     assert call(tenant, "co_send", bytes=100_000)["output"]["truncated"]
@@ -145,3 +147,11 @@ def test_tools_are_refreshed_in_the_background(site, mcp):
     row = tenant.connectors.create(type="mcp", config={"url": mcp.url}, checked_at=long_ago)
     site.server().start()
     until(row.discovered.filter(key="send").exists, "the refresh")
+
+
+def test_a_name_stays_with_a_tool_that_is_not_in_use(tenant, mcp):
+    mcp.offer("send", "co_send")
+    connect(tenant, "mcp", {"url": mcp.url, "operations": []})
+    tenant.save("connectors", type="mcp", id="co_co", config={"url": mcp.url})
+    names = list(tenant.row.discoveredtools.values_list("name", flat=True))
+    assert len(names) == len(set(names)) == 4

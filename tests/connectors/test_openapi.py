@@ -1,11 +1,14 @@
 """An OpenAPI spec's operations become typed tools."""
 
 import json
+import re
+from itertools import product
 from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 
+from skills_app.tools.openapi.routes import covers
 from tests.connectors.steps import (
     act,
     approved,
@@ -120,6 +123,7 @@ def test_a_large_uploaded_spec_is_kept_and_waits_for_picks(tenant, outsider):
     assert call(tenant, "co_op150")["output"]["tool"].endswith("/v1/r150")
 
 
+@pytest.mark.once
 def test_a_connection_test_explains_itself(tenant, new_tenant, remote):
     def outcome(url, of=tenant, **config):
         connect(of, "http", {"baseUrl": url, **config})
@@ -138,3 +142,69 @@ def test_a_reply_in_a_charset_that_does_not_exist_is_read_as_utf_8(tenant):
     connect(tenant, "http", {"baseUrl": tenant.tool_url("v1")})
     query = {"raw": "Zoë".encode().hex(), "content_type": "text/plain; charset=utf8mb4"}
     assert call(tenant, "call_co", method="GET", path="/a", query=query)["output"] == "Zoë"
+
+
+def test_no_path_value_turns_one_operation_into_another(tenant, remote):
+    ids = {"/orders/{id}": "note", "/orders/refund": "refund", "/orders/{id}:void": "void"}
+    ids["/{kind}/{id}"] = "anything"
+    paths = {path: {"post": {"operationId": id}} for path, id in ids.items()}
+    spec = remote.file(json.dumps({"openapi": "3.1.0", "paths": paths}))
+    config = {"baseUrl": tenant.tool_url("v1"), "openApiUrl": spec}
+    connect(tenant, "http", config | {"operations": ["note", "refund"]})
+    tenant.save("tools", name="co_note", requires_approval=False)
+    for id in ("refund", "Refund", "refund;x", "7:void"):
+        assert "another operation" in error_of(tenant, "co_note", id=id)
+    call(tenant, "co_note", id="7")
+    assert [sent["name"] for sent in tenant.tool_calls()] == [f"{tenant.marker}/v1/orders/7"]
+
+
+def test_an_operations_settings_hold_while_it_is_not_in_use(tenant, remote, pets):
+    tenant.save("tools", name="co_listPets", requires_approval=True)
+    remote.file(PETS.replace("  /pets:", "  /animals:").replace("listPets", "listAll"), pets)
+    act(tenant, "refresh")
+    for path in ("/pets", "/Pets/"):
+        assert "not among" in error_of(tenant, "call_co", method="GET", path=path)
+    tenant.save("tools", name="co_listPets", own_settings=False)
+    assert not call(tenant, "call_co", method="GET", path="/pets")["is_error"]
+
+
+def test_an_endpoint_may_be_written_with_a_colon_or_a_query(tenant):
+    endpoints = [{"method": "GET", "path": path} for path in ("/pets/:id", "/find?q={text}")]
+    connect(tenant, "http", {"baseUrl": tenant.tool_url("v1"), "endpoints": endpoints})
+    for path in ("/pets/7", "/find?q=rex"):
+        assert not call(tenant, "call_co", method="GET", path=path)["is_error"]
+    assert "not among" in error_of(tenant, "call_co", method="GET", path="/pets/7/owner")
+
+
+def test_endpoints_and_paths_have_limits(tenant):
+    connect(tenant, "http", {"baseUrl": tenant.tool_url("v1")})
+    assert "over 8,000" in error_of(tenant, "call_co", method="GET", path="/" + "x" * 8000)
+    for paths in (["/a"] * 201, ["/" + "a" * 500]):
+        config = {"endpoints": [{"method": "GET", "path": path} for path in paths]}
+        response = tenant.admin.post("/v1/connectors", {"id": "co", "config": config})
+        assert refusal(response) == (400, "invalid_body") and "at most" in response.text
+
+
+@pytest.mark.once
+def test_a_route_covers_what_a_regular_expression_would():
+    def words(parts, most):
+        return ["".join(each) for n in range(most + 1) for each in product(parts, repeat=n)]
+
+    for route, asked in product(words(["a", "/", "{x}"], 4), words("ab/", 5)):
+        expected = re.fullmatch(route.replace("{x}", "[^/]+"), asked)
+        assert covers(route, asked) == bool(expected), (route, asked)
+
+
+def test_a_new_token_is_sent_as_the_old_one_was_and_none_is_kept_unsent(tenant):
+    def sent_after(auth):
+        assert tenant.save("connectors", id="co", config={"auth": auth})["check"] is None
+        assert act(tenant, "test")["ok"]
+        return tenant.tool_calls()[-1]["headers"].get("x-key")
+
+    auth = {"type": "header", "headerName": "X-Key", "token": "first"}
+    connect(tenant, "http", {"baseUrl": tenant.tool_url("v1"), "auth": auth})
+    assert sent_after({"token": "second"}) == "second"
+    assert sent_after({"type": "none"}) is None
+    for half in ({"token": "third"}, {"type": "bearer"}):
+        response = tenant.admin.post("/v1/connectors", {"id": "co", "config": {"auth": half}})
+        assert refusal(response) == (400, "invalid_body") and "needs" in response.text

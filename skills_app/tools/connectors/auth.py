@@ -5,6 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 import pydantic
 
+from sessions_app.jsontext import Json
 from skills_app.network.validators import NO_ENVIRONMENT, validate_headers, validate_no_environment
 from skills_app.tools.base import ToolError
 from skills_app.tools.connectors.base import ConnectorType, Strict, checked_by
@@ -26,6 +27,8 @@ class Auth(Strict):
 
     @pydantic.model_validator(mode="after")
     def _check(self) -> Self:
+        if self.token and self.type == "none":
+            raise ValueError("A token needs the type bearer, basic or header, or it is never sent.")
         if self.type != "none" and not (
             self.token or (self.type == "header" and self.extraHeaders)
         ):
@@ -35,7 +38,7 @@ class Auth(Strict):
 
     @property
     def headers(self) -> dict[str, str]:
-        if self.type == "none" or not self.token:
+        if not self.token:
             return self.extraHeaders
         if self.type == "header":
             return self.extraHeaders | {self.headerName: self.token}
@@ -55,6 +58,13 @@ class SignsIn(ConnectorType):
     secret_paths: ClassVar = (("auth", "token"), ("auth", "extraHeaders"))
 
     auth: Auth = Auth()
+
+    @classmethod
+    def updated(cls, stored: Json, given: Json) -> Json:
+        """The type `none` clears the token."""
+        if isinstance(auth := given.get("auth"), dict) and auth.get("type") == "none":
+            given = given | {"auth": {"token": ""} | auth}
+        return super().updated(stored, given)
 
     @property
     def secrets(self) -> tuple[str, ...]:

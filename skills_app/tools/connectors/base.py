@@ -100,15 +100,16 @@ class ConnectorType(Strict, ABC):
     @classmethod
     def updated(cls, stored: Json, given: Json) -> Json:
         """The stored config with the given fields changed. Secrets never move to another host."""
-        config = copy.deepcopy(stored | given)
-        for *parents, leaf in cls.secret_paths:
-            secret = _inside(stored, parents).get(leaf)
-            if not secret or leaf in _inside(given, parents):
-                continue
-            if not same_origin(stored[cls.address_field], str(config[cls.address_field])):
+        config = stored | given
+        stays = same_origin(stored[cls.address_field], str(config[cls.address_field]))
+        for *parents, leaf in () if stays else cls.secret_paths:
+            if _inside(stored, parents).get(leaf) and leaf not in _inside(given, parents):
                 raise ValidationError(f"The host changed, so give {leaf} again, or clear it.")
-            _inside(config, parents)[leaf] = secret
-        return config
+        return config | {
+            name: stored[name] | fields
+            for name, fields in given.items()
+            if isinstance(fields, dict) and isinstance(stored.get(name), dict)
+        }
 
 
 def checked_by(validator: Any) -> pydantic.AfterValidator:

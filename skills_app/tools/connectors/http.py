@@ -1,7 +1,7 @@
 """The `http` connector: `call_<id>` for any request under a base URL, and a spec's operations."""
 
-import fnmatch
-import glob
+import asyncio
+import functools
 import re
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, get_args
 from urllib.parse import unquote
@@ -9,6 +9,7 @@ from urllib.parse import unquote
 import pydantic
 from yarl import URL
 
+from sessions_app.database import in_thread
 from sessions_app.jsontext import Json
 from skills_app.network.fetch import SAFE_METHODS, Request
 from skills_app.network.validators import same_origin, validate_url
@@ -21,8 +22,9 @@ from skills_app.tools.connectors.base import (
     Strict,
     checked_by,
 )
-from skills_app.tools.http import PLACEHOLDER, exchange, fill, send, with_json, with_query
+from skills_app.tools.http import exchange, fill, send, with_json, with_query
 from skills_app.tools.openapi.requests import parts_of
+from skills_app.tools.openapi.routes import covers, may_mean
 from skills_app.tools.sandbox import pool
 
 if TYPE_CHECKING:
@@ -30,6 +32,8 @@ if TYPE_CHECKING:
 
 MAX_SPEC_BYTES = 20 * 2**20
 MAX_SPEC_SECONDS = 45
+MAX_ENDPOINTS = 200
+MAX_PATH_CHARACTERS = 8000
 
 Method = Literal["GET", "POST", "PUT", "PATCH", "DELETE"]
 Address = Annotated[str, checked_by(validate_url)]
@@ -40,18 +44,12 @@ _ESCAPE = re.compile(r"(^|/)\.\.?($|[/;])|//|\\|%2e|%2f|%5c|%25|[\0-\x1f]", re.I
 
 class Endpoint(Strict):
     method: Method
-    path: Annotated[str, pydantic.Field(pattern="^/")]
+    path: Annotated[str, pydantic.Field(pattern="^/", max_length=500)]
     summary: str = ""
 
-    @property
+    @functools.cached_property
     def route(self) -> str:
         return f"{self.method} {self.path}"
-
-
-def covers(route: str, asked: str) -> bool:
-    """Whether `GET /pets/7` is a case of `GET /pets/{id}`. fnmatch never backtracks far."""
-    pattern = "?*".join(map(glob.escape, PLACEHOLDER.split(route)[::2]))
-    return route.count("/") == asked.count("/") and fnmatch.fnmatchcase(asked, pattern)
 
 
 class HttpConnector(SignsIn):
@@ -66,18 +64,18 @@ class HttpConnector(SignsIn):
         None, title="OpenAPI URL", description="Optional. You can also upload a spec after saving."
     )
     endpoints: list[Endpoint] = pydantic.Field(
-        [], description="Optional. Only these may be called, as in: GET /orders/{id} One order"
+        [],
+        max_length=MAX_ENDPOINTS,
+        description="Optional. Only these may be called, as in: GET /orders/{id} One order",
     )
     operations: Picks = None
 
     def tools(self, connector: "Connector", found: list["DiscoveredTool"]) -> list[LiveTool]:
         found = [each for each in found if self.lists(each.route)]
-        typed: list[LiveTool] = [OperationTool(each, self) for each in found]
+        typed: list[LiveTool] = [OperationTool(connector, self, each) for each in found]
         # `call_<id>` must not be a way round the admin's picks, or round one tool's settings.
-        reserved = [each.route for each in found if each.own_settings]
-        if self.endpoints or not (reserved or self.operations is not None):
-            return [CallTool(connector, self, reserved), *typed]
-        return typed
+        is_curated = self.operations is not None or any(each.own_settings for each in found)
+        return typed if is_curated and not self.endpoints else [CallTool(connector, self), *typed]
 
     def lists(self, route: str) -> bool:
         return not self.endpoints or any(covers(each.route, route) for each in self.endpoints)
@@ -119,11 +117,20 @@ class HttpConnector(SignsIn):
 
 
 class UnderBaseUrl(LiveTool):
-    def __init__(self, config: HttpConnector) -> None:
+    def __init__(self, connector: "Connector", config: HttpConnector) -> None:
         self.secrets, self._config, self._base = config.secrets, config, URL(config.baseUrl)
-        self._prefix = self._base.raw_path.rstrip("/")
+        self._connector, self._prefix = connector, self._base.raw_path.rstrip("/")
+
+    async def _routes(self, method: str, **filters: bool) -> list[str]:
+        """Of the spec's operations, in use or not."""
+        if not self._connector.discovered_at:
+            return []
+        rows = self._connector.discovered.filter(route__startswith=method, **filters)
+        return await in_thread(lambda: list(rows.values_list("route", flat=True)))
 
     def _at(self, raw_path: str) -> URL:
+        if len(raw_path) > MAX_PATH_CHARACTERS:
+            raise ToolError(f"The path is over {MAX_PATH_CHARACTERS:,} characters long.")
         if _ESCAPE.search(unquote(raw_path)):
             raise ToolError("The path must stay under the connector's base URL.")
         return self._base.with_path(self._prefix + raw_path, encoded=True, keep_query=True)
@@ -137,8 +144,8 @@ class UnderBaseUrl(LiveTool):
 
 
 class CallTool(UnderBaseUrl):
-    def __init__(self, connector: "Connector", config: HttpConnector, reserved: list[str]) -> None:
-        super().__init__(config)
+    def __init__(self, connector: "Connector", config: HttpConnector) -> None:
+        super().__init__(connector, config)
         listing = [f"{each.route} {each.summary}".strip() for each in config.endpoints]
         description = "\n".join([config.description or f"Call the API of {connector}.", *listing])
         methods = dict.fromkeys(each.method for each in config.endpoints) or get_args(Method)
@@ -155,17 +162,18 @@ class CallTool(UnderBaseUrl):
         }
         name = f"call_{connector.slug}"
         self.spec = ToolSpec(name, description, schema, "by_method", connector.policy)
-        self.target, self._reserved = config.baseUrl, reserved
+        self.target = config.baseUrl
 
     async def run(self, input: Json, call: Call) -> Any:
         method, url = input["method"], self._url_of(input["path"])
-        if not self._reaches(method, url):
+        reserved = await self._routes(method, own_settings=True)
+        if not self._reaches(method, url, reserved):
             raise ToolError(f"{method} {input['path']} is not among this connector's endpoints.")
         request = Request(
             method,
             with_query(url, input.get("query", {})),
             self._config.auth.headers,
-            may_follow=lambda next_url: self._reaches(method, next_url),
+            may_follow=lambda next_url: self._reaches(method, next_url, reserved),
         )
         if "body" in input and method not in SAFE_METHODS:
             request = with_json(request, input["body"])
@@ -178,16 +186,18 @@ class CallTool(UnderBaseUrl):
         url = self._at(URL("/" + path.removeprefix("/").replace("#", "%23")).raw_path)
         return with_query(url, _by_name(URL.build(query_string=query).query.items()))
 
-    def _reaches(self, method: str, url: URL) -> bool:
+    def _reaches(self, method: str, url: URL, reserved: list[str]) -> bool:
         if (path := self._path_of(url)) is None:
             return False
         asked = f"{method} {path}"
-        return self._config.lists(asked) and not any(covers(each, asked) for each in self._reserved)
+        return self._config.lists(asked) and not any(may_mean(each, asked) for each in reserved)
 
 
 class OperationTool(UnderBaseUrl):
-    def __init__(self, row: "DiscoveredTool", config: HttpConnector) -> None:
-        super().__init__(config)
+    def __init__(
+        self, connector: "Connector", config: HttpConnector, row: "DiscoveredTool"
+    ) -> None:
+        super().__init__(connector, config)
         self._method, _, self._path = row.route.partition(" ")
         self._fields = row.definition["fields"]
         schema = self._without_fixed(row.definition["input_schema"])
@@ -203,6 +213,8 @@ class OperationTool(UnderBaseUrl):
             raise ToolError("A value in the path cannot hold a slash: it could name another route.")
         filled = fill(f"http://relative/{self._path.removeprefix('/')}", parts.path)
         url = with_query(self._at(filled.raw_path), _by_name(filled.query.items()))
+        if parts.path:
+            await self._refuse_other_operations(f"{self._method} {filled.path}")
         request = Request(
             self._method,
             with_query(url, _by_name(parts.query)),
@@ -211,6 +223,13 @@ class OperationTool(UnderBaseUrl):
             may_follow=lambda next_url: self._path_of(next_url) is not None,
         )
         return await send(request, call)
+
+    async def _refuse_other_operations(self, asked: str) -> None:
+        """`/orders/{id}` with the id `refund` is `/orders/refund`, which may need approval."""
+        own, routes = f"{self._method} {self._path}", await self._routes(self._method)
+        others = (each for each in routes if may_mean(each, asked) and not may_mean(each, own))
+        if other := await asyncio.to_thread(next, others, ""):
+            raise ToolError(f"With these values the request is another operation: {other}.")
 
     def _without_fixed(self, schema: Json) -> Json:
         """The model is not asked for what the connector itself sends, such as a key."""

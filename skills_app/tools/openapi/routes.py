@@ -1,0 +1,38 @@
+"""Which requests a route such as `GET /pets/{id}` stands for."""
+
+import functools
+import re
+
+_PLACEHOLDER = re.compile(r"\{[^{}/]+\}|(?<=/):\w+")
+_PATH_PARAMETERS = re.compile(r";[^/]*")
+
+
+def covers(route: str, asked: str) -> bool:
+    """Whether `GET /pets/7` is a case of `GET /pets/{id}`. It never backtracks."""
+    pieces, slashes = _parsed(route)
+    if not (asked.endswith(pieces[-1]) and asked.startswith(pieces[0])):
+        return False
+    if len(pieces) == 1:
+        return asked == pieces[0]
+    end = len(pieces[0])
+    for piece in pieces[1:-1]:
+        if (start := asked.find(piece, end + 1)) < 0:
+            return False
+        end = start + len(piece)
+    return end < len(asked) - len(pieces[-1]) and asked.count("/") == slashes
+
+
+def may_mean(route: str, asked: str) -> bool:
+    """Whether some server would take it so: many ignore case, a `;suffix` and a last slash."""
+    return covers(route, asked) or covers(_loosely(route), _loosely(asked))
+
+
+@functools.lru_cache(4096)
+def _parsed(route: str) -> tuple[list[str], int]:
+    """The texts around its placeholders, and its slashes, which leave none for a placeholder."""
+    path = route.partition("?")[0]
+    return _PLACEHOLDER.split(path), path.count("/")
+
+
+def _loosely(route: str) -> str:
+    return _PATH_PARAMETERS.sub("", route).lower().rstrip("/")
