@@ -180,7 +180,7 @@ def server(request, shared_server):
     log = running.output[logged:]
     print(log, end="")
     if not request.node.get_closest_marker("logs_an_error"):
-        assert " ERROR " not in log and "Traceback" not in log, log
+        assert '"level":"ERROR"' not in log and "Traceback" not in log, log
 
 
 @pytest.fixture

@@ -65,4 +65,4 @@ def test_so_does_pgvector_with_a_graph_for_a_large_collection(
 
             assert one(f"SELECT to_regclass('knowledge_graph_{shelf.pk}')")
             until(lambda: one("SELECT count(*) FROM knowledge_vectors") == 1, "the sweep")
-        assert "Traceback" not in server.output
+        assert '"level":"ERROR"' not in server.output
