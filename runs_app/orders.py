@@ -7,7 +7,6 @@ from typing import Any
 import msgspec
 
 from runs_app.budgets import Hold, hold_for
-from runs_app.models import StoredPlan
 from runs_app.providers.base import Model
 from runs_app.providers.choice import choose_model
 from sessions_app.callers import Caller
@@ -46,6 +45,8 @@ class Order:
     model: Model | None = None
     # The least that the run will need of its budgets.
     hold: Hold | None = None
+    # Why it can be answered only with an earlier run.
+    refusal: RelayError | None = None
 
 
 def prepare(caller: Caller, ask: Ask) -> Order:
@@ -53,6 +54,15 @@ def prepare(caller: Caller, ask: Ask) -> Order:
     if caller.grant:
         ask = _confined(ask, caller.grant)
     catalog = catalog_of(caller.tenant.pk, caller.tenant.revision)
+    try:
+        return _order(caller, ask, catalog)
+    except RelayError as refusal:
+        if ask.idempotency_key:  # it may repeat a request from before the configuration changed
+            return Order(caller, ask, catalog, "", refusal=refusal)
+        raise
+
+
+def _order(caller: Caller, ask: Ask, catalog: Catalog) -> Order:
     agent = catalog.agent_for(caller.app, ask.agent) if ask.agent else None
     if agent and not agent.is_hosted:
         return Order(caller, ask, catalog, "connected")
@@ -66,7 +76,6 @@ def prepare(caller: Caller, ask: Ask) -> Order:
     if size // 4 > model.window:
         message = f"The prompt and its skills exceed the {model.window:,} tokens of {model.name}."
         raise RelayError("prompt_too_long", message)
-    _store(plan)
     return Order(
         caller, ask, catalog, "turn", plan, model, hold_for(catalog, caller.key_id, model, size)
     )
@@ -92,12 +101,5 @@ def prepare_tool_test(caller: Caller, ask: Ask) -> Order:
     catalog = catalog_of(caller.tenant.pk, caller.tenant.revision)
     if not (tool := catalog.tools.get(ask.payload["tool"])):
         raise not_found("tool", ask.payload["tool"])
-    _store(plan := plan_of(caller.tenant.pk, [], [tool.spec]))
+    plan = plan_of(caller.tenant.pk, [], [tool.spec])
     return Order(caller, ask, catalog, "tool_test", plan)
-
-
-def _store(plan: Plan) -> None:
-    if not vars(plan).get("is_stored"):
-        row = StoredPlan(plan.id, plan.tenant_id, msgspec.to_builtins(plan))
-        StoredPlan.objects.bulk_create([row], ignore_conflicts=True)
-        vars(plan)["is_stored"] = True

@@ -27,7 +27,8 @@ class Caller:
             raise RelayError("forbidden", f"This needs a key with the scope {' or '.join(any_of)}.")
 
     def is_valid(self) -> bool:
-        return ApiKey.objects.filter(pk=self.key_id or 0, revoked_at=None).exists()
+        key = ApiKey.objects.filter(pk=self.key_id or 0, revoked_at=None).first()
+        return key is not None and self.scopes.issubset(key.scopes)
 
 
 _known: LRUCache[str, Caller] = LRUCache(10_000)

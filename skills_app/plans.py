@@ -12,7 +12,7 @@ from skills_app.tools import mapping
 from skills_app.tools.base import ToolSpec
 
 
-class Plan(msgspec.Struct, frozen=True, dict=True):
+class Plan(msgspec.Struct, dict=True):
     tenant_id: int
     skills: dict[str, int]  # the version of each
     system: str
@@ -21,6 +21,9 @@ class Plan(msgspec.Struct, frozen=True, dict=True):
     collections: list[str]
     tier: str
     max_steps: int
+
+    def __post_init__(self) -> None:
+        self.is_stored = False  # not a field, so no part of its digest
 
     @functools.cached_property
     def id(self) -> str:

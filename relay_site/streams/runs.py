@@ -46,7 +46,9 @@ class RunConsumer(Consumer):
                 encoder = self._format(self._run)
                 for name, value in encoder.headers.items():
                     self.head[name] = value
-                await (self._stream if encoder.streams else self._answer)(follower, encoder)
+                # A task of its own, so that each token resumes a short chain of coroutines.
+                carry = self._stream if encoder.streams else self._answer
+                await asyncio.create_task(carry(follower, encoder))
             finally:
                 leaving.cancel()
 

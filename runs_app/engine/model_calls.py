@@ -44,9 +44,9 @@ class ModelCall:
         started = time.monotonic()
         try:
             async with execution.interruptible():
-                await self.model.provider.stream(
-                    request, answer, execution.say if self.aloud else _drop
-                )
+                say = execution.say if self.aloud else _drop
+                # A task of its own, so that each token resumes a short chain of coroutines.
+                await asyncio.create_task(self.model.provider.stream(request, answer, say))
             outcome = answer.stop or outcome
         except ProviderError:
             outcome = "failed"

@@ -3,7 +3,7 @@
 import functools
 
 import msgspec
-from django.db import models
+from django.db import models, transaction
 
 from sessions_app.fields import JsonField
 from sessions_app.models import Tenant
@@ -22,3 +22,11 @@ class StoredPlan(models.Model):
 @functools.lru_cache(64)
 def load_plan(id: str) -> Plan:
     return StoredPlan.objects.get(pk=id).load()
+
+
+def store_plans(plans: list[Plan]) -> None:
+    """A plan remembers that it was stored, so each costs one write for each revision."""
+    for plan in {id(each): each for each in plans if not each.is_stored}.values():
+        row = StoredPlan(plan.id, plan.tenant_id, msgspec.to_builtins(plan))
+        StoredPlan.objects.bulk_create([row], ignore_conflicts=True)
+        transaction.on_commit(functools.partial(setattr, plan, "is_stored", True))

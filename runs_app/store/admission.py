@@ -11,6 +11,7 @@ from django.utils import timezone
 from runs_app import topics
 from runs_app.budgets import quota_exceeded
 from runs_app.models import Allowance, Run
+from runs_app.models.plans import store_plans
 from runs_app.orders import Order
 from runs_app.store.endings import request_cancel
 from runs_app.store.journal import new_stamp
@@ -21,6 +22,7 @@ from sessions_app.bus import PROCESS, bus
 from sessions_app.errors import RelayError
 from sessions_app.ids import new_id
 from sessions_app.models import Session
+from skills_app.plans import Plan
 
 IDEMPOTENCY_WINDOW = timedelta(hours=24)
 
@@ -97,12 +99,15 @@ class _Desk:
             ).select_related("session")
             self._keyed = {(run.app_id, run.idempotency_key): run for run in earlier}
         self._runs: list[Run] = []
+        self._plans: list[Plan] = []
         self._sessions: dict[str, Session] = {}
         self._interrupted: list[str] = []
 
     def admit(self, order: Order, may_start_here: bool) -> Admitted:
         if earlier := self._earlier_run(order):
             return Admitted(earlier, is_repeat=True)
+        if order.refusal:
+            raise order.refusal
         tenant, seat = order.catalog.tenant, self._seat_for(order)
         self._check_room(order, seat)
         self._take_allowance(order)
@@ -123,6 +128,7 @@ class _Desk:
         bulk.insert(
             Session, [bulk.row(each) for each in self._sessions.values()], or_set=("user_id",)
         )
+        store_plans(self._plans)
         bulk.insert(Run, [bulk.row(run) for run in self._runs])
         if self._interrupted:
             for run in Run.objects.filter(session_id__in=self._interrupted, status="running"):
@@ -201,4 +207,5 @@ class _Desk:
         if ask.idempotency_key:
             self._keyed[caller.app.pk, ask.idempotency_key] = run
         self._runs.append(run)
+        self._plans += [order.plan] if order.plan else []
         return run

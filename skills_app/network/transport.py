@@ -8,8 +8,6 @@ import aiohttp
 import httpx2
 from yarl import URL
 
-from skills_app.network.bursts import chunks_of
-
 # They describe the bytes on the wire, which aiohttp has already decoded.
 _UNDONE = (b"content-encoding", b"content-length", b"transfer-encoding")
 # SDKs read an error's body whole.

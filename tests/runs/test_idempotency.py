@@ -89,3 +89,11 @@ def test_a_key_is_kept_for_a_day(tenant):
     for hours, replayed in (23, True), (25, False):
         Run.objects.filter(pk=first).update(created_at=timezone.now() - timedelta(hours=hours))
         assert (tenant.chat.say("Hello", headers=KEY)["run_id"] == first) is replayed
+
+
+def test_a_repeat_is_replayed_though_its_skill_has_gone(tenant):
+    first = tenant.chat.say("hello", headers={"Idempotency-Key": "first"})
+    ok(tenant.admin.delete(f"/v1/skills/{tenant.skill()['id']}"), 204)
+    assert tenant.chat.say("hello", headers={"Idempotency-Key": "first"}) == first
+    fresh = tenant.chat.send("hello", headers={"Idempotency-Key": "second"})
+    assert refusal(fresh) == (404, "skill_not_found")
