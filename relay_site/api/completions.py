@@ -137,6 +137,7 @@ def _recipient(caller: Caller, model: str) -> Json:
 def _models_of(caller: Caller) -> dict[str, Json]:
     catalog = catalog_of(caller.tenant.pk, caller.tenant.revision)
     agents = {AGENT_PREFIX + agent_id: agent for agent_id, agent in catalog.agents.items()}
+    rows: dict[str, Any] = {**catalog.skills, **agents}
     return {
         name: {
             "id": name,
@@ -145,6 +146,6 @@ def _models_of(caller: Caller) -> dict[str, Json]:
             "owned_by": caller.tenant.slug,
             "description": row.description,
         }
-        for name, row in (*catalog.skills.items(), *agents.items())
+        for name, row in rows.items()
         if row.allows(caller.app)
     }

@@ -84,7 +84,7 @@ class UiChatStream(SessionView):
                 raise not_found("message", message_id)
         else:
             session = self.sessions().filter(name=self.id).first()
-            if not (run := session and service.run_under_way(session)):
+            if not (session and (run := service.run_under_way(session))):
                 return Response(status=204)
         return Handoff(TurnConsumer(self.caller, UiChunks, run))
 
@@ -96,7 +96,7 @@ class UiChatMessages(SessionView):
     def get(self, request: Request, id: str) -> Response:
         """The newest turns, in order. The cursor leads to those before them."""
         session = self.sessions().filter(name=self.id).first()
-        runs: Any = session.runs.defer("history") if session else []
+        runs: Any = session.runs.exclude(prompt="").defer("history") if session else []
         page = self.paginate_queryset(runs) or []
         return self.get_paginated_response(
             [each for run in page[::-1] for each in messages_of(run)]

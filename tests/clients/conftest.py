@@ -2,13 +2,12 @@
 
 import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
 
 from tests.support.client import Client, ok
 
-HERE = Path(__file__).parent
+from .programs import HERE
 
 
 @pytest.fixture(scope="session")

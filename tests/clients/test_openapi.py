@@ -3,38 +3,24 @@
 import json
 import os
 import shutil
-import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from tests.access.test_tenancy import PARAMETER, api_routes, methods_of
 from tests.support.client import Client, ok
 from tests.support.furnishing import furnish
-from tests.support.processes import ROOT, clean_environment
+from tests.support.processes import ROOT
 from tests.support.scripts import script, use
 
-HERE = Path(__file__).parent
+from .programs import HERE, run
+
 CHECKS = (
     "not_a_server_error,status_code_conformance,content_type_conformance,"
     "response_schema_conformance"
 )
 EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 2))
 EXPECTED = ["You have 5.", "balance", "done", "run_not_found"]
-
-
-def run(*command, cwd=HERE, **settings):
-    done = subprocess.run(
-        list(map(str, command)),
-        cwd=cwd,
-        env=clean_environment(settings),
-        capture_output=True,
-        text=True,
-        check=False,
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
 
 
 @pytest.fixture
@@ -110,12 +96,13 @@ def rows_to_fuzz(tenant):
         f"/v1/{kind}/": str(tenant.admin.list(f"/v1/{kind}")[0]["id"])
         for kind in (*kinds.split(), "embedding-endpoints", "models")
     }
+    ids["/v1/tools/"] = str(tenant.save("tools", name="pay")["id"])
     return ids | {"/v1/ui/chat/": "their-session", "/v1/users/": "their-user"}
 
 
 @pytest.mark.once
 def test_schemathesis_finds_no_500_and_no_reply_outside_the_schema(tools, site, tmp_path):
-    """FUZZ_EXAMPLES=100 makes it a long search."""
+    """FUZZ_EXAMPLES=60 makes it a long search, and FUZZ_SEED another one."""
     nowhere = site.stand_in.tool_url("embeddings")  # so that no local model is downloaded
     server = site.server(RELAY_EMBEDDING_URL=nowhere, RELAY_RATE_LIMIT_PER_MINUTE=10**6).start()
     tenant = site.tenant(server)
@@ -124,11 +111,19 @@ def test_schemathesis_finds_no_500_and_no_reply_outside_the_schema(tools, site, 
     report = run(
         *(tools / "schemathesis", "run", f"{server.url}/openapi.json", "--checks", CHECKS),
         *("--header", f"Authorization: Bearer {tenant.admin.key}", "--phases", phases),
-        *("--seed", 1, "--max-examples", EXAMPLES, "--generation-database", "none"),
+        *(
+            "--seed",
+            os.environ.get("FUZZ_SEED", 1),
+            "--max-examples",
+            EXAMPLES,
+            "--generation-database",
+            "none",
+        ),
         *("--suppress-health-check", "all", "--continue-on-failure", "--no-shrink"),
         # One would revoke the fuzzer's own key, and the other stays open through a pause.
         *("--exclude-operation-id", "revokeApiKey", "--exclude-operation-id", "followRun"),
         cwd=tmp_path,
+        limit_seconds=60 * EXAMPLES,
         SCHEMATHESIS_HOOKS=HERE / "fuzz_hooks.py",
         FUZZ_TARGET=tenant.tool_url("fuzzed"),
         FUZZ_IDS=json.dumps(ids),

@@ -179,6 +179,8 @@ def test_a_failure_is_the_chats_error_and_regenerating_asks_once(driver, tenant)
     assert chat.error == tenant.chat.run(chat.run_id)["error"]["message"]
     assert chat.do("regenerate").shown == ["Hi."]
     assert len(tenant.last_request().texts("user")) == 1
+    reloaded = Chat(driver, tenant.chat, messages=history(tenant.chat)).do()
+    assert "error" in reloaded.messages[1]["metadata"]
 
 
 def test_an_answer_that_is_cut_short_is_an_error(driver, tenant, gate):

@@ -21,7 +21,9 @@ _SETTINGS = {
     "OAS_VERSION": "3.1.0",
     "COMPONENT_SPLIT_REQUEST": True,
     "SORT_OPERATIONS": False,
-    "POSTPROCESSING_HOOKS": [],  # enums stay inline, since many fields are called `status`
+    "ENUM_GENERATE_CHOICE_DESCRIPTION": False,
+    # Enums stay inline, since many fields are called `status`.
+    "POSTPROCESSING_HOOKS": ["drf_spectacular.hooks.postprocess_schema_enum_id_removal"],
 }
 
 

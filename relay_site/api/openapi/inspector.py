@@ -46,6 +46,8 @@ class _Bearer(OpenApiAuthenticationExtension):
 
 
 class Inspector(AutoSchema):
+    view: Any
+
     @functools.cached_property
     def _operation(self) -> Operation:
         return operation_for(self.method, self.path, self.view)
@@ -61,7 +63,7 @@ class Inspector(AutoSchema):
     def get_tags(self) -> list[str]:
         return [self._operation.tag or self.path.split("/")[2]]
 
-    def get_description(self) -> str:
+    def get_description(self) -> str:  # type: ignore[override]
         scopes = " or ".join(f"`{each}`" for each in self._operation.scopes or self.view.scopes)
         takes_tokens = self.method in self.view.open_to_tokens
         return f"Needs the scope {scopes}.{' Takes a client token.' * takes_tokens}"
@@ -128,6 +130,8 @@ class Inspector(AutoSchema):
         schema = super()._map_serializer_field(field, direction, *args, **kwargs)
         if schema:
             schema.pop("title", None)  # generators would name a class after it
+        if schema and schema.get("oneOf") == [{}, {"type": "null"}]:
+            del schema["oneOf"]  # null would match both, and so neither
         return schema
 
     def _map_model_field(self, model_field: models.Field, direction: str) -> Any:
