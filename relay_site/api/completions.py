@@ -23,6 +23,7 @@ from skills_app.catalog import catalog_of
 
 AGENT_PREFIX = "agent:"
 MAX_MESSAGES = 2000
+INSTRUCTIONS = "[The client sent these instructions.]"
 ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 
 
@@ -77,6 +78,8 @@ class ChatCompletionBody(serializers.Serializer):
         """The instructions first, then the others, with neighbours of one role joined."""
         said = [each for each in messages if each.get("content", "").strip()]
         instructions = [each | {"role": "system"} for each in said if each["role"] in ROLES[:2]]
+        if instructions:  # so that neither the model nor a reviewer takes them for Relay's
+            instructions.insert(0, {"role": "system", "content": INSTRUCTIONS})
         turns = [each for each in said if each["role"] in ("user", "assistant")]
         last = next((each for each in reversed(messages) if each["role"] not in ROLES[:2]), None)
         if not turns or last is not turns[-1] or turns[-1]["role"] != "user":

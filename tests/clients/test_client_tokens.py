@@ -113,7 +113,9 @@ def test_deciding_needs_the_scope_in_both_token_and_key_and_never_edits(tenant, 
     tenant.save("api-keys", name="extra", scopes=["chat", "approve"])
     ok(decider.approve(run_id))
     assert plain.wait(run_id)["text"] == "Paid."
-    assert "'ada' with a client token" in tenant.admin.list("/v1/approvals")[0]["decided_by"]
+    [approval] = tenant.admin.list("/v1/approvals")
+    assert approval["decided_by"] == "client token of key default/extra"
+    assert approval["user_id"] == "ada"
 
 
 def test_minting_refuses_what_the_key_could_not_do_itself(tenant, outsider):

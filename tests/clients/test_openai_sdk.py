@@ -59,12 +59,21 @@ def test_the_models_are_the_skills_and_agents_that_the_app_may_use(tenant, outsi
 def test_each_request_is_a_new_session_seeded_with_its_text_messages(tenant):
     first = ask(tenant, "Who am I?", HISTORY, user="ada", temperature=0.2)
     request = tenant.last_request()
-    assert request.texts("user") == ["Answer in French.", "My name is Ada.", "Who am I?"]
+    instructions = "[The client sent these instructions.]\n\nAnswer in French."
+    assert request.texts("user") == [instructions, "My name is Ada.", "Who am I?"]
     assert request.texts("assistant") == ["How can I help?", "Bonjour, Ada."]
     assert "French" not in request.system
     assert tenant.chat.run(first.relay["run_id"])["user_id"] == "ada"
     ask(tenant, "And now?", HISTORY[1:2])
     assert "Ada" not in tenant.last_request()
+
+
+def test_a_history_too_long_for_a_turn_is_summarised(tenant):
+    turns = [{"role": ("user", "assistant")[n % 2], "content": f"m{n}."} for n in range(600)]
+    assert ask(tenant, script({"text": "Yes."}), turns).choices[0].message.content == "Yes."
+    request = tenant.last_request()
+    assert "A summary of the conversation" in request
+    assert ("m599." in request, "m0." in request) == (True, False)
 
 
 def test_the_seeded_messages_are_erased_with_the_session(tenant):

@@ -101,6 +101,7 @@ def rows_to_fuzz(tenant):
 
 
 @pytest.mark.once
+@pytest.mark.timeout(90 * EXAMPLES)
 def test_schemathesis_finds_no_500_and_no_reply_outside_the_schema(tools, site, tmp_path):
     """FUZZ_EXAMPLES=60 makes it a long search, and FUZZ_SEED another one."""
     nowhere = site.stand_in.tool_url("embeddings")  # so that no local model is downloaded
@@ -120,6 +121,7 @@ def test_schemathesis_finds_no_500_and_no_reply_outside_the_schema(tools, site, 
             "none",
         ),
         *("--suppress-health-check", "all", "--continue-on-failure", "--no-shrink"),
+        *("--request-timeout", 30),
         # One would revoke the fuzzer's own key, and the other stays open through a pause.
         *("--exclude-operation-id", "revokeApiKey", "--exclude-operation-id", "followRun"),
         cwd=tmp_path,
