@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: run test lint pins
+.PHONY: run test lint pins clients
 
 run: $(VENV)/requirements.installed
 	@$(BIN)/python manage.py serve --demo $(ARGS)
@@ -17,11 +17,18 @@ lint: $(VENV)/requirements-dev.installed
 	$(BIN)/lint-imports
 	$(BIN)/python manage.py makemigrations --check --dry-run
 
+# The outside clients that tests/clients drives. Needs Node 22.
+clients: $(VENV)/requirements-dev.installed
+	npm ci --prefix tests/clients --ignore-scripts --no-audit --no-fund
+	$(BIN)/python -m venv tests/clients/.venv
+	tests/clients/.venv/bin/python -m pip install --quiet --disable-pip-version-check -r tests/clients/requirements.txt
+
 # After a change to the dependencies in pyproject.toml. Needs uv.
 COMPILE = uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 pins:
 	$(COMPILE) pyproject.toml -o requirements.txt
 	$(COMPILE) pyproject.toml --extra dev -c requirements.txt -o requirements-dev.txt
+	$(COMPILE) tests/clients/requirements.in -o tests/clients/requirements.txt
 
 $(VENV)/%.installed: %.txt | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check -r $<

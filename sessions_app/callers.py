@@ -44,7 +44,7 @@ def authenticate_client(token: str) -> Caller:
     """The caller whose key minted the token, with no more than both of them allow."""
     grant = unseal(token)
     minter = _holder_of(grant.key_digest)
-    actor = f"user {grant.user_id[:64]!r} with a client token of {minter.actor}"[:300]
+    actor = f"client token of {minter.actor}"  # without the user, whose id erasure must remove
     return replace(minter, scopes=minter.scopes & grant.scopes, actor=actor, grant=grant)
 
 

@@ -71,7 +71,7 @@ class RunAdmin(LogAdmin):
 
     def show(self, request: HttpRequest, row: Any) -> HttpResponse:
         prompts = row.session.messages.filter(run_id=row.pk, kind="prompt")
-        context = prompts.values_list("context", flat=True).first() or ""
+        context = prompts.values_list("context", flat=True).last() or ""  # after any seeded
         return render_page(
             request,
             "admin/relay/run.html",
