@@ -80,7 +80,8 @@ class _Merge:
 
     def _free_name(self, finding: Finding) -> str:
         key = finding.key.lower() if finding.key == finding.route else finding.key
-        name = stem = f"{self._connector.slug}_{_NOT_IN_NAME.sub('_', key).rstrip('_')}"[:120]
+        word = _NOT_IN_NAME.sub("_", key).rstrip("_") or "tool"
+        name = stem = f"{self._connector.slug}_{word}"[:120]
         count = 1
         while name in self._taken:
             count += 1

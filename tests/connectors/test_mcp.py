@@ -1,5 +1,6 @@
 """An `mcp` connector offers its server's tools, and trusts only what an admin has seen."""
 
+import psutil
 import pytest
 from django.utils import timezone
 
@@ -155,3 +156,29 @@ def test_a_name_stays_with_a_tool_that_is_not_in_use(tenant, mcp):
     tenant.save("connectors", type="mcp", id="co_co", config={"url": mcp.url})
     names = list(tenant.row.discoveredtools.values_list("name", flat=True))
     assert len(names) == len(set(names)) == 4
+
+
+def test_a_pattern_that_looks_ahead_is_left_to_the_server(tenant, mcp):
+    fields = {"to": {"pattern": r"^(?!\.)\S+@\S+$"}, "pattern": {"pattern": "^a"}}
+    mcp.offer({"name": "送信", "input_schema": {"type": "object", "properties": fields}})
+    connect(tenant, "mcp", {"url": mcp.url}, requires_approval=False)
+    assert call(tenant, "co_tool", to="ann@example.com")["output"] == "done"
+    assert "not valid" in error_of(tenant, "co_tool", pattern="b")
+
+
+@pytest.mark.once
+def test_large_patterns_are_never_compiled_in_the_servers_process(tenant, server, mcp):
+    def resident_mb():
+        return psutil.Process(server.pid).memory_info().rss / 2**20
+
+    fields = {f"p{n}": {"pattern": rf"\p{{L}}{{{60 + n}}}"} for n in range(30)}
+    schema = {"type": "object", "properties": fields}
+    http = {"method": "GET", "url": tenant.tool_url("big")}
+    response = tenant.admin.post("/v1/tools", {"name": "big", "input_schema": schema, "http": http})
+    assert refusal(response) == (400, "invalid_body") and "repeat so often" in response.text
+    mcp.offer("send", {"name": "big", "input_schema": schema})
+    connect(tenant, "mcp", {"url": mcp.url}, requires_approval=False)
+    call(tenant, "co_send")
+    before = resident_mb()
+    assert "not valid" in error_of(tenant, "co_big", p0="short")
+    assert resident_mb() - before < 50

@@ -5,7 +5,6 @@ import importlib
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 import pydantic
-from django.core.exceptions import ValidationError
 
 from sessions_app import jsontext
 from sessions_app.jsontext import Json
@@ -17,13 +16,15 @@ from skills_app.tools.base import Call, LiveTool, ToolError, ToolSpec
 from skills_app.tools.connectors.auth import SignsIn
 from skills_app.tools.connectors.base import Discovery, Finding, Picks, checked_by
 from skills_app.tools.http import headers_of
-from skills_app.tools.schemas import validate_schema
+from skills_app.tools.mcp_schemas import checkable
+from skills_app.tools.sandbox import pool
 
 if TYPE_CHECKING:
     from skills_app.models import Connector, DiscoveredTool
     from skills_app.tools.mcp_client import Link
 
 MAX_DEFINITION_CHARACTERS = 64_000
+JUDGING_SECONDS = 20
 
 
 class McpConnector(SignsIn):
@@ -45,41 +46,40 @@ class McpConnector(SignsIn):
         return f"Connected. Tools on the server: {len(await self._listed(connector))}."
 
     async def discover(self, connector: "Connector") -> Discovery:
-        return await self.judged(await self._listed(connector))
+        return await self.judged(connector, await self._listed(connector))
 
     async def link(self, tenant: Tenant, headers: dict[str, str]) -> "Link":
         # The SDK takes a second to load, which the event loop cannot spare.
         client = await asyncio.to_thread(importlib.import_module, "skills_app.tools.mcp_client")
         return client.Link(grants_of(tenant), self.url, self.auth.headers | headers)
 
-    async def judged(self, listed: list[Json]) -> Discovery:
-        return Discovery(await asyncio.to_thread(lambda: [self._checked(each) for each in listed]))
+    async def judged(self, connector: "Connector", listed: list[Json]) -> Discovery:
+        found, job = list(map(self.finding, listed)), "skills_app.tools.mcp_schemas:faults"
+        texts = [each.definition for each in found]
+        faults = await pool.run(connector.tenant_id, job, texts, seconds=JUDGING_SECONDS)
+        return Discovery(list(map(_judged, listed, found, faults)))
 
     def finding(self, tool: Json) -> Finding:
         """With the URL in it, so that a namesake on another server counts as changed."""
         definition = jsontext.dumps({"server": self.url, **tool})
         return Finding(tool["name"][:500], tool.get("description", ""), definition)
 
-    def _checked(self, tool: Json) -> Finding:
-        found = self.finding(tool)
-        if len(found.definition) > MAX_DEFINITION_CHARACTERS or found.key != tool["name"]:
-            return Finding(found.key, problem="Its name or its definition is too long.")
-        try:
-            validate_schema(tool["input_schema"])
-        except ValidationError as error:
-            return Finding(found.key, found.description, problem=error.messages[0][:300])
-        return found
-
     async def _listed(self, connector: "Connector") -> list[Json]:
         async with (await self.link(connector.tenant, {})).open() as link:
             return await link.tools()
+
+
+def _judged(tool: Json, found: Finding, fault: str) -> Finding:
+    if len(found.definition) > MAX_DEFINITION_CHARACTERS or found.key != tool["name"]:
+        return Finding(found.key, problem="Its name or its definition is too long.")
+    return Finding(found.key, found.description, problem=fault[:300]) if fault else found
 
 
 class McpTool(LiveTool):
     """It counts as having side effects: a server's hint that it only reads is just a claim."""
 
     def __init__(self, row: "DiscoveredTool", config: McpConnector) -> None:
-        schema = row.definition["input_schema"]
+        schema = checkable(row.definition["input_schema"])
         self.spec = ToolSpec(row.name, row.description, schema, "some", row.policy_for_writes)
         self.target, self.secrets = f"{config.url} {row.digest}", config.secrets
         self._row, self._config = row, config
@@ -92,5 +92,6 @@ class McpTool(LiveTool):
             now = next((config.finding(each) for each in listed if each["name"] == row.key), None)
             if now and now.digest == row.digest:
                 return await link.call(row.key, input)
-        await discovery.keep(row.connector, await config.judged(listed), actor=discovery.SERVER)
+        found = await config.judged(row.connector, listed)
+        await discovery.keep(row.connector, found, actor=discovery.SERVER)
         raise ToolError("The call did not run: the server has changed or withdrawn this tool.")

@@ -5,14 +5,12 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from django.core.exceptions import ValidationError
-
 from sessions_app import jsontext
 from sessions_app.jsontext import Json
 from skills_app.tools.openapi.documents import Unusable, load, resolve
 from skills_app.tools.openapi.schemas import MAX_DEPTH, Schemas, Sized
 from skills_app.tools.sandbox.child import Rejected
-from skills_app.tools.schemas import validate_schema
+from skills_app.tools.schemas import fault_of
 
 MAX_OPERATIONS = 5000
 MAX_SCHEMA_BYTES = 24_000
@@ -153,10 +151,8 @@ class _Reader:
             "required": [name for name, each in fields.items() if each.is_required],
             "additionalProperties": False,
         }
-        try:
-            validate_schema(schema)
-        except ValidationError as error:
-            raise Unusable(error.messages[0][:300]) from None
+        if fault := fault_of(schema):
+            raise Unusable(fault[:300])
         return schema
 
     def _deepest_that_fit(self, fields: dict[str, _Field]) -> Json:

@@ -1,0 +1,28 @@
+"""The input schemas of an MCP server's tools, as Relay can check them."""
+
+import re
+from typing import Any
+
+from sessions_app import jsontext
+from skills_app.tools.schemas import fault_of
+
+# Lookaround and backreferences, as in zod's pattern for an email address.
+_NEEDS_BACKTRACKING = re.compile(r"\(\?<?[=!]|\\[1-9k]")
+
+
+def checkable(node: Any) -> Any:
+    """Without the patterns that cannot run in linear time, which the server checks itself."""
+    if isinstance(node, list):
+        return [checkable(each) for each in node]
+    if not isinstance(node, dict):
+        return node
+    return {
+        key: checkable(value)
+        for key, value in node.items()
+        if not (key == "pattern" and isinstance(value, str) and _NEEDS_BACKTRACKING.search(value))
+    }
+
+
+def faults(definitions: list[str]) -> list[str]:
+    """The sandbox's job: for each tool, why its schema cannot be used, or nothing."""
+    return [fault_of(checkable(jsontext.decode(each)["input_schema"])) for each in definitions]
