@@ -19,7 +19,7 @@ SMALL_FACTS = 8000  # characters of input and user, for a rule
 async def problem_with(input: Json, spec: ToolSpec, tenant_id: int) -> str | None:
     """What is wrong with the input, for a model or a reviewer to read."""
     schema, text = spec.schema_text, jsontext.dumps(input)
-    if not schemas.has_references(schema) and len(schema) * len(text) < SMALL_PRODUCT:
+    if not schemas.may_be_costly(schema) and len(schema) * len(text) < SMALL_PRODUCT:
         return schemas.problem(schema, text)
     too_costly = "input: checking it against the tool's schema took too long"
     return await _in_child(tenant_id, "schemas:problem", schema, text, otherwise=too_costly)

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+from collections.abc import Iterator
 from typing import Any
 
 import jsonschema_rs
@@ -10,16 +11,22 @@ from django.core.exceptions import ValidationError
 from sessions_app import jsontext
 from sessions_app.jsontext import Json
 
+# For all of a schema's patterns. A dozen characters can compile to megabytes, holding the GIL.
+MAX_PATTERN_CHARACTERS = 5000
+MAX_PATTERN_BYTES = 2**25
 
-def compile_schema(schema: Json) -> Any:
-    return jsonschema_rs.validator_for(
-        schema, offline=True, pattern_options=jsonschema_rs.RegexOptions()
-    )
+_PATTERN_ADVICE = ". A pattern cannot look around, refer back, or repeat so often that it is vast."
+_COSTLY = ("$ref", "$dynamicRef", "$recursiveRef", "pattern", "patternProperties")
 
 
-def has_references(schema_text: str) -> bool:
-    """With them, a short schema can take exponential time."""
-    return any(f'"${word}"' in schema_text for word in ("ref", "dynamicRef", "recursiveRef"))
+def compile_schema(schema: Json, bytes_per_pattern: int | None = None) -> Any:
+    options = jsonschema_rs.RegexOptions(size_limit=bytes_per_pattern)
+    return jsonschema_rs.validator_for(schema, offline=True, pattern_options=options)
+
+
+def may_be_costly(schema_text: str) -> bool:
+    """With references or patterns, a short schema can take any time and memory."""
+    return any(f'"{word}"' in schema_text for word in _COSTLY)
 
 
 @functools.lru_cache(4096)
@@ -38,10 +45,33 @@ def problem(schema_text: str, input_text: str) -> str | None:
 
 
 def validate_schema(schema: object) -> None:
+    """At a cost that the server's own process can bear."""
+    patterns = list(_patterns_in(schema))
+    if sum(map(len, patterns)) > MAX_PATTERN_CHARACTERS:
+        raise ValidationError(f"Its patterns have over {MAX_PATTERN_CHARACTERS:,} characters.")
+    if fault := fault_of(schema, MAX_PATTERN_BYTES // max(len(patterns), 4)):
+        raise ValidationError(fault)
+
+
+def fault_of(schema: object, bytes_per_pattern: int | None = None) -> str:
+    """Why it cannot be a tool's schema, if it cannot. With no limit, this is for the sandbox."""
     if not isinstance(schema, dict) or schema.get("type", "object") != "object":
-        raise ValidationError('A tool\'s input must be a JSON Schema of type "object".')
+        return 'A tool\'s input must be a JSON Schema of type "object".'
     try:
-        compile_schema(schema)
+        compile_schema(schema, bytes_per_pattern)
     except (ValueError, jsonschema_rs.ReferencingError) as error:
-        reason = getattr(error, "message", error)
-        raise ValidationError(f"This is not a usable JSON Schema: {reason}") from None
+        reason = str(getattr(error, "message", error))
+        advice = _PATTERN_ADVICE if reason.endswith('"regex"') else ""
+        return f"This is not a usable JSON Schema: {reason}{advice}"
+    return ""
+
+
+def _patterns_in(node: Any) -> Iterator[str]:
+    if isinstance(node, dict):
+        if isinstance(node.get("pattern"), str):
+            yield node["pattern"]
+        if isinstance(node.get("patternProperties"), dict):
+            yield from node["patternProperties"]
+        node = list(node.values())
+    for each in node if isinstance(node, list) else ():
+        yield from _patterns_in(each)
