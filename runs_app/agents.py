@@ -41,5 +41,5 @@ def prepare_event(
 
 def events_of(caller: Caller) -> QuerySet[Run]:
     """The app's runs that went to an agent, and whose content has not been erased."""
-    runs = Run.objects.filter(tenant=caller.tenant, app=caller.app)
-    return runs.exclude(agent="").exclude(prompt="").select_related("session")
+    runs = Run.objects.filter(tenant=caller.tenant, app=caller.app, is_erased=False)
+    return runs.exclude(agent="").select_related("session")

@@ -55,7 +55,7 @@ def test_an_approved_call_runs_and_the_reviewer_sees_its_result(tenant, reviewer
 
 
 def test_a_failed_call_is_not_shown_as_a_success(tenant, reviewer):
-    for status, verdict in ((500, "The call failed"), (504, "Nobody knows whether")):
+    for status, verdict in ((422, "The call failed"), (504, "Nobody knows whether")):
         tenant.tool("pay", "POST", behave={"status": status})
         reviewer.post((call := ask(tenant)).path)
         tenant.chat.wait(call.run_id, "done")

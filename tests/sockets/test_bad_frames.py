@@ -1,5 +1,6 @@
 """A bad frame gets its error, and a socket that stops reading holds up nobody."""
 
+import asyncio
 import json
 
 import pytest
@@ -8,8 +9,9 @@ from hypothesis import strategies as st
 from websockets.exceptions import ConnectionClosed
 
 from relay_site.streams.sockets.frames import members
+from relay_site.streams.sockets.outbox import Outbox
 from runs_app.models import Run
-from tests.support.sockets import App, run_id, tokens
+from tests.support.sockets import Agent, App, run_id, tokens
 from tests.support.waiting import until
 
 EVENT = {"type": "event", "agent_id": "bot", "thread_id": "t", "payload": {}}
@@ -45,6 +47,16 @@ def test_a_payload_may_have_exactly_65536_bytes(app, bot):
     room = 65_536 - len('{"a":""}')
     assert app.offer(payload={"a": "x" * (room + 1)})["code"] == "PAYLOAD_TOO_LARGE"
     assert app.offer(payload={"a": "é" * (room // 2)}, unknown="ignored")["type"] == "accepted"
+
+
+@pytest.mark.once
+def test_no_event_is_too_large_for_an_agent_whose_library_takes_1_mib(dial, tenant, token, app):
+    bot = dial(Agent, tenant.url, token, max_size=2**20)
+    hidden = '{"a": "' + "é" * 600_000 + '", "a": 1}'  # parsing keeps only the last
+    app.wire.send(event().replace("{}", hidden))
+    assert app.next()["code"] == "PAYLOAD_TOO_LARGE"
+    assert app.offer("bot", "😀" * 65_536)["code"] == "PAYLOAD_TOO_LARGE"
+    assert app.event("bot", "😀" * 40_000) == bot.take()["event_id"]
 
 
 @pytest.mark.both_servers
@@ -98,6 +110,39 @@ def test_a_socket_that_stops_reading_is_dropped_and_slows_nobody(dial, tenant, a
             deaf.ending()
     app.send("resume", event_id=theirs[-1])
     assert app.ending()["reply"] == answer
+
+
+@pytest.mark.once
+def test_an_agent_is_heard_while_events_wait_for_it_to_read_them(dial, tenant, token, app):
+    bot = dial(Agent, tenant.url, token, max_queue=1)
+    padded = "{" + " " * 500_000 + "}"
+    for thread in range(24):
+        app.wire.send(event(thread_id=str(thread)).replace("{}", padded))
+        app.until("accepted")
+    until(lambda: tenant.row.runs.filter(rounds=1).count() == 24)
+    event_id = bot.take()["event_id"]
+    bot.say(event_id, "One ", "at a time")
+    bot.reply(event_id)
+    assert tokens(app.finish()) == ["One ", "at a time"]
+
+
+@pytest.mark.parametrize(("seconds_each", "outcome"), [(20, list("abcd")), (31, ["dropped"])])
+def test_a_slow_reader_is_kept_for_as_long_as_it_reads(seconds_each, outcome):
+    happened, clock = [], [0]
+
+    async def read(message):
+        clock[0] += seconds_each
+        for _ in range(3):
+            await asyncio.sleep(0)
+        happened.append(message["text"])
+
+    async def main():
+        asyncio.get_running_loop().time = lambda: clock[0]
+        Outbox(read, lambda: happened.append("dropped")).put(*"abcd")
+        await asyncio.wait(asyncio.all_tasks() - {asyncio.current_task()})
+
+    asyncio.run(main())
+    assert happened == outcome
 
 
 VALUES = st.recursive(

@@ -168,6 +168,20 @@ def test_cancelling_ends_running_and_waiting_events_and_tells_the_agent(dial, te
     assert bot.unread() == app.unread() == []
 
 
+@pytest.mark.once
+def test_a_cancel_that_crosses_the_reply_makes_no_second_ending(app, bot):
+    for round in range(150):
+        event_id = app.event()
+        bot.reply(bot.take()["event_id"])
+        # Frames with no effect vary when the cancel arrives, and keep the server busy meanwhile.
+        for _ in range(round % 50):
+            app.send("pong")
+        app.send("cancel", event_id=event_id)
+        for _ in range(30):
+            bot.send("pong")
+        assert [each["event_id"] for each in app.finish() + app.unread()] == [event_id]
+
+
 def test_a_repeated_client_id_joins_or_replays_and_never_reaches_the_agent_again(app, bot):
     event_id = app.event(client_id="c1")
     assert app.offer(client_id="c1").items() >= {"event_id": event_id, "client_id": "c1"}.items()
@@ -217,6 +231,17 @@ def test_erasing_a_thread_leaves_nothing_that_app_or_agent_said(tenant, app, bot
     assert "secret" not in str(tenant.chat.run(run_id(event_id)))
     app.send("resume", event_id=event_id)
     assert app.next()["code"] == "INVALID_MESSAGE"
+
+
+def test_erasing_a_thread_cancels_its_events_and_tells_the_agent_of_the_one_it_has(
+    tenant, app, bot
+):
+    running, waiting = app.event(), app.event()
+    bot.take()
+    ok(tenant.chat.delete("/v1/sessions/relay:bot:default:t"), 204)
+    endings = {each["event_id"]: each["code"] for each in (app.next(), app.next())}
+    assert endings == {running: "CANCELLED", waiting: "CANCELLED"}
+    assert bot.unread() == [{"type": "cancel", "event_id": running}]
 
 
 def test_discovery_lists_what_the_app_may_reach_and_whether_it_is_online(tenant, app, bot, athena):

@@ -21,6 +21,8 @@ from sessions_app.jsontext import Json, for_wire
 
 MAX_PAYLOAD_BYTES = 65_536
 MAX_THREAD_ID = 65_536
+# Client libraries hang up on a frame over 1 MiB, which would cost an agent its other events.
+MAX_FORWARDED_BYTES = 1_000_000
 MAX_ID = 200
 MAX_OPEN_EVENTS = 2000
 
@@ -55,7 +57,7 @@ class AppSocket(Socket[Caller]):
             case "resume":
                 self._resume(await in_thread(self._find, frame))
             case "cancel":
-                await self._cancel(await in_thread(self._find, frame))
+                await self._cancel(frame)
             case "discover":
                 agents = await in_thread(lambda: service.discover(self.authenticate()))
                 self.outbox.put(for_wire({"type": "agents", "agents": agents}))
@@ -87,8 +89,11 @@ class AppSocket(Socket[Caller]):
         self._check_room()
         self._follow(replies)
 
-    async def _cancel(self, run: Run) -> None:
-        if not run.is_final and run.id not in self._following:
+    async def _cancel(self, frame: Json) -> None:
+        # Asked first, because the event's ending may go out while it is being looked up.
+        is_followed = frames.run_id_of(_id_in(frame, "event_id")) in self._following
+        run = await in_thread(self._find, frame)
+        if not (is_followed or run.is_final):
             self._check_room()
             self._follow(Replies(run, self.caller.app.name), after=str(run.seq))
         await in_thread(service.cancel, run.tenant_id, run.id)
@@ -134,7 +139,12 @@ def _envelope_in(frame: Json, text: str) -> Envelope:
         message = f"The payload has {size:,} bytes. The limit is {MAX_PAYLOAD_BYTES:,}."
         raise RelayError("body_too_large", message)
     exact = frames.members(text)
-    return Envelope(json.loads(exact["thread_id"]), exact["payload"])
+    envelope = Envelope(json.loads(exact["thread_id"]), exact["payload"])
+    # The agent is sent the thread twice: by itself, and in the session key.
+    if len(envelope.payload.encode()) + 2 * len(for_wire(envelope.thread)) > MAX_FORWARDED_BYTES:
+        message = f"The agent would be sent over {MAX_FORWARDED_BYTES:,} bytes for this event."
+        raise RelayError("body_too_large", message)
+    return envelope
 
 
 def _subject_of(frame: Json) -> dict[str, str]:

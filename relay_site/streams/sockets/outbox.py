@@ -6,8 +6,8 @@ from collections.abc import Awaitable, Callable
 from sessions_app.background import spawn
 from sessions_app.jsontext import Json
 
-# In characters.
-ROOMY = 2**18
+# In characters. There is much room, because a simple client does not read while it sends.
+ROOMY = 2**24
 FULL = 2**25
 STALL_SECONDS = 30
 
@@ -45,15 +45,24 @@ class Outbox:
         try:
             while texts := self._texts:
                 self._texts = []
-                async with asyncio.timeout(STALL_SECONDS):
-                    for text in texts:
-                        await self._send({"type": "websocket.send", "text": text})
-                        self._size -= len(text)
+                await self._send_each(texts)
         except TimeoutError:
             self._give_up()
         except Exception:  # each server has its own for a socket that is closing
             self.close()
         self._sending = None
+
+    async def _send_each(self, texts: list[str]) -> None:
+        """Progress moves the deadline, but at most once a second: a timer per frame is dear."""
+        clock = asyncio.get_running_loop().time
+        moved_at = clock()
+        async with asyncio.timeout(STALL_SECONDS) as stall:
+            for text in texts:
+                await self._send({"type": "websocket.send", "text": text})
+                self._size -= len(text)
+                if clock() > moved_at + 1:
+                    moved_at = clock()
+                    stall.reschedule(moved_at + STALL_SECONDS)
 
     def _give_up(self) -> None:
         self.close()
