@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from django.db.models import Subquery
 
-from runs_app.models import Approval
+from runs_app.models import Approval, ToolCall
 from sessions_app.jsontext import Json
 from sessions_app.models import Message
 
@@ -55,9 +55,8 @@ class Conversation:
     @cached_property
     def _reserved(self) -> set[str]:
         """The model's ids for the session's calls that only other reviewers may see."""
-        approvals = Approval.objects.filter(run__session_id=self.approval.run.session_id)
-        others = approvals.exclude(pk__in=approvals.open_to(self.user_id).values("pk"))
-        return set(others.values_list("call__block_id", flat=True))
+        calls = ToolCall.objects.filter(run__session_id=self.approval.run.session_id)
+        return set(calls.hidden_from(self.user_id).values_list("block_id", flat=True))
 
     def _line(self, message: Message, block: Json) -> Line | None:
         match block["type"]:

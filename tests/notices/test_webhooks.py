@@ -113,6 +113,7 @@ def test_a_redirect_is_not_followed_and_410_disables_the_webhook(tenant):
     ok(tenant.admin.delete(moved.path), 204)
 
 
+@pytest.mark.once
 def test_a_private_address_is_not_reached_without_a_grant(new_tenant):
     hook = Hook(new_tenant(private_hosts=""))
     ok(hook.tenant.admin.post(f"{hook.path}/test"), 202)

@@ -3,6 +3,7 @@
 from relay_site.review.urls import urlpatterns
 from tests.support.pages import Visitor
 from tests.support.reviewing import ask, reserve
+from tests.support.scripts import script, use
 
 
 def paths_of(call):
@@ -47,6 +48,17 @@ def test_a_reserved_call_is_left_out_of_the_conversation_that_others_read(tenant
     assert asides(Visitor.member(tenant, "admin")) == [
         "A call that only other reviewers see Its tool names them."
     ]
+
+
+def test_a_reserved_call_does_not_show_through_its_refused_repeat(tenant, reviewer):
+    reserve(tenant, "wire", reviewer.user)
+    ask(tenant, "wire", to="Secret", session="main")
+    repeat = tenant.chat.say(script(use("wire", amount=500, to="Secret"), {"text": "No."}), "main")
+    later, admin = ask(tenant, session="main"), Visitor.member(tenant, "admin")
+    assert str(reviewer.get(later.path).texts(".lines .aside")).count("Secret") == 2
+    assert "Secret" not in str(admin.get(later.path).texts(".lines .aside"))
+    timeline = admin.get(f"/admin/runs_app/run/{repeat['run_id']}/change/")
+    assert "shown only to the tool's reviewers" in timeline
 
 
 def test_no_link_and_no_other_site_decides_anything(tenant, reviewer):

@@ -43,6 +43,7 @@ def test_a_token_is_shown_once_and_stored_only_as_a_digest(tenant):
     assert token not in str(later + stored)
 
 
+@pytest.mark.once
 @pytest.mark.parametrize(
     "body",
     [

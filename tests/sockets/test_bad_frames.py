@@ -22,6 +22,7 @@ def event(**fields):
     return json.dumps(EVENT | fields)
 
 
+@pytest.mark.once
 @pytest.mark.both_servers
 def test_an_apps_bad_frames_are_refused_in_order_and_disturb_no_event(app, bot):
     event_id = app.event()
@@ -82,6 +83,7 @@ def test_an_endless_answer_is_ended(app, bot):
     assert bot.next() == {"type": "cancel", "event_id": event_id}
 
 
+@pytest.mark.once
 def test_an_oversized_reply_is_refused_and_ends_its_event(app, bot):
     app.event()
     bot.reply(bot.take()["event_id"], "x" * 2**20)
@@ -126,6 +128,7 @@ def test_an_agent_is_heard_while_events_wait_for_it_to_read_them(dial, tenant, t
     assert tokens(app.finish()) == ["One ", "at a time"]
 
 
+@pytest.mark.once
 @pytest.mark.parametrize(("seconds_each", "outcome"), [(20, list("abcd")), (31, ["dropped"])])
 def test_a_slow_reader_is_kept_for_as_long_as_it_reads(seconds_each, outcome):
     happened, clock = [], [0]
@@ -152,6 +155,7 @@ VALUES = st.recursive(
 )
 
 
+@pytest.mark.once
 @given(st.dictionaries(st.text('"\\:,{ é'), VALUES, max_size=3), st.sampled_from([None, 0, 2]))
 def test_each_member_of_a_frame_is_found_however_it_is_spaced(frame, indent):
     found = members(f" {json.dumps(frame, indent=indent)}\n")

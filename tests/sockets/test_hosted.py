@@ -13,6 +13,7 @@ def ask(app, *steps, thread="t"):
     return app.event("athena", thread, {"message": script(*steps)})
 
 
+@pytest.mark.once
 @pytest.mark.both_servers
 def test_tokens_come_as_the_model_writes_them_and_then_the_reply(tenant, app, gate):
     event_id = ask(app, {"words": 5, "hold": gate.name, "hold_after": 1})
