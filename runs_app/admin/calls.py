@@ -50,9 +50,6 @@ class ShownCall:
 
 
 def shown_calls(request: HttpRequest, run_ids: list[str]) -> list[ShownCall]:
-    approvals = approvals_for(request, Approval.objects.filter(run__in=run_ids))
-    open_ids = set(approvals.values_list("pk", flat=True))
-    return [
-        ShownCall(call, hasattr(call, "approval") and call.pk not in open_ids)
-        for call in ToolCall.objects.filter(run__in=run_ids).select_related("approval")
-    ]
+    calls = ToolCall.objects.filter(run__in=run_ids)
+    hidden = set(calls.hidden_from(request.user.pk).values_list("pk", flat=True))
+    return [ShownCall(call, call.pk in hidden) for call in calls.select_related("approval")]

@@ -1,10 +1,22 @@
 """Tool calls, and the approvals that some of them wait for."""
 
 from django.db import models
+from django.db.models import Exists, OuterRef
 
 from runs_app.models.runs import Run
 from sessions_app.fields import JsonField
 from sessions_app.models import Session, Tenant
+
+
+class ToolCallQuerySet(models.QuerySet["ToolCall"]):
+    def hidden_from(self, user_id: int | None) -> "ToolCallQuerySet":
+        """Those for other reviewers, and that tool's calls with no approval in the same session.
+
+        A repeat that was refused has no approval, but the same input.
+        """
+        is_open = Exists(Approval.objects.open_to(user_id).filter(pk=OuterRef("pk")))
+        alike = Approval.objects.filter(run__session=OuterRef("session"), name=OuterRef("name"))
+        return self.filter(Exists(alike.filter(~is_open)), ~is_open)
 
 
 class ToolCall(models.Model):
@@ -27,6 +39,8 @@ class ToolCall(models.Model):
     note = models.TextField(blank=True, help_text="What the model is told beside the output.")
     output = JsonField(null=True)
     is_error = models.BooleanField(default=False)
+
+    objects = ToolCallQuerySet.as_manager()
 
     class Meta:
         ordering = ("id",)

@@ -61,5 +61,7 @@ def end(run: Run, error: RelayError | None = None, *, in_doubt: bool = False) ->
     step = journal.take_step()
     write_steps([step], accounts)
     accounts.save()
+    if run.kind == "connected" and run.rounds:
+        bus.publish_on_commit(topics.CALL_OFF, (run.tenant_id, run.agent, run.pk))
     bus.publish_on_commit(run.pk, step.entries)
     bus.publish_on_commit(topics.CANCEL, run.pk)
