@@ -69,7 +69,11 @@ def set_up_django(config):
 
 def pytest_collection_modifyitems(config, items):
     if config.getoption("postgres"):
-        items[:] = [item for item in items if not item.get_closest_marker("once")]
+        items[:] = [item for item in items if not is_same_on_both(item)]
+
+
+def is_same_on_both(test):
+    return test.get_closest_marker("once") or "cluster" in test.fixturenames
 
 
 def pytest_generate_tests(metafunc):
@@ -96,8 +100,9 @@ def fail_skips_in_ci(report):
 
 @pytest.fixture(autouse=True)
 def close_streams():
+    shared = len(Stream.opened)  # by fixtures that outlast the test
     yield
-    while Stream.opened:
+    while len(Stream.opened) > shared:
         Stream.opened.pop().close()
 
 

@@ -18,6 +18,8 @@ from tests.support.processes import ROOT, clean_environment
 from tests.support.relay import Site
 from tests.support.sse import names, payloads, shown_text
 
+pytestmark = pytest.mark.once
+
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 
 

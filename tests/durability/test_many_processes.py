@@ -11,6 +11,8 @@ from tests.support.scripts import script, use, words
 from tests.support.sse import names, shown_text
 from tests.support.waiting import at_once, until
 
+pytestmark = pytest.mark.once
+
 LEASE_SECONDS = 3
 
 

@@ -9,6 +9,8 @@ from tests.support.services import Postgres
 from tests.support.sse import shown_text
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.once
+
 
 @pytest.fixture(scope="module")
 def servers(services, stand_in, tmp_path_factory, new_site):

@@ -7,6 +7,8 @@ import pytest
 from tests.support.scripts import script
 from tests.support.sse import names
 
+pytestmark = pytest.mark.once
+
 
 @pytest.fixture(scope="module")
 def waits(shared_server, stand_in):

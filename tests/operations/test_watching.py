@@ -43,6 +43,7 @@ def test_metrics_add_up_over_workers_and_readiness_follows_redis(cluster):
     until(lambda: anyone.get("/ready").is_success, "readiness to return")
 
 
+@pytest.mark.logs_an_error
 def test_log_lines_are_json_with_ids_and_without_content(tenant, server):
     logged = len(server.output)
     tenant.tool("look", headers={"Authorization": "Bearer hush-token"})

@@ -1,10 +1,13 @@
 """A reader sees each part of a run once, whatever the bus loses and whenever it reconnects."""
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from runs_app.cursor import Reader
 from sessions_app.errors import RelayError
+
+pytestmark = pytest.mark.once
 
 MOVES = st.sampled_from(
     ["token"] * 4 + ["deliver"] * 4 + ["checkpoint", "event", "audit", "lose", "poll", "reconnect"]

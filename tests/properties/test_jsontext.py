@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 from sessions_app import jsontext
 from tests.support.sse import strict_json
 
+pytestmark = pytest.mark.once
+
 AWKWARD = st.sampled_from('\0\ud800\udfff\u2028\x85\n\\"')
 ANY_TEXT = st.text(st.characters() | AWKWARD, max_size=8)
 SOUND_TEXT = st.text(st.characters(codec="utf-8", exclude_characters="\0"), max_size=8)

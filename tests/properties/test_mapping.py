@@ -1,11 +1,14 @@
 """Any set of tools is offered in a form that the model's API accepts, and calls map back."""
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from skills_app.tools.base import Policy, ToolSpec
 from skills_app.tools.mapping import offers
 from tests.support.model_server.rules import tools_problem
+
+pytestmark = pytest.mark.once
 
 # Few letters, so that aliases collide often.
 NAMES = st.text("a_.[é\n", max_size=3) | st.text("a.", min_size=1, max_size=2).map(
