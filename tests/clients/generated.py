@@ -5,7 +5,7 @@ import sys
 
 from relay_client import AuthenticatedClient
 from relay_client.api.messages import send_message
-from relay_client.api.runs import get_run
+from relay_client.api.runs import follow_run, get_run
 from relay_client.api.skills import list_skills, save_skill
 from relay_client.models import SendMessageBody, SkillBody
 
@@ -15,6 +15,7 @@ save_skill.sync(client=client, body=SkillBody(name="helper", description="Change
 assert list_skills.sync(client=client).data[0].description == "Changed."
 body = SendMessageBody(prompt=prompt, skills=["helper"])
 result = send_message.sync(id="demo", client=client, body=body)
+assert "event: done" in follow_run.sync(id=result.run_id, client=client)
 run, refusal = (get_run.sync(id=id, client=client) for id in (result.run_id, "none"))
 print(
     json.dumps([result.content[0].text, result.tool_calls[0].name, run.status, refusal.error.code])

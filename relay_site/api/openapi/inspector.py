@@ -35,6 +35,13 @@ _HEADERS = {
     "Last-Event-ID": "The `id` of the last event that was read.",
 }
 _ID = {"type": "string", "minLength": 1, "maxLength": MAX_NAME_LENGTH}
+# OpenAPI 3.1 has no word on streams. Generators apply the schema to the body, testers to each event.
+_EVENT = {
+    "type": "object",
+    "properties": {name: {"type": "string"} for name in ("event", "id", "data")},
+    "required": ["data"],
+}
+_EVENTS = {"anyOf": [{"type": "string"}, _EVENT]}
 
 
 class _Bearer(OpenApiAuthenticationExtension):
@@ -90,7 +97,7 @@ class Inspector(AutoSchema):
         reply = OpenApiResponse(operation.reply, "Success.")
         responses: dict[Any, Any] = dict.fromkeys(operation.statuses, reply)
         if operation.streams:
-            responses[200, STREAM] = OpenApiResponse(str, "Server-Sent Events.")
+            responses[200, STREAM] = OpenApiResponse(_EVENTS, "Server-Sent Events.")
         return responses | {
             status: OpenApiResponse(replies.Failure, why) for status, why in _FAILURES.items()
         }
