@@ -10,13 +10,13 @@ from sessions_app.models import Session, Tenant
 
 class ToolCallQuerySet(models.QuerySet["ToolCall"]):
     def hidden_from(self, user_id: int | None) -> "ToolCallQuerySet":
-        """Those for other reviewers, and that tool's calls with no approval in the same session.
+        """Of one session's calls: those for other reviewers, and their tool's with no approval.
 
         A repeat that was refused has no approval, but the same input.
         """
         is_open = Exists(Approval.objects.open_to(user_id).filter(pk=OuterRef("pk")))
-        alike = Approval.objects.filter(run__session=OuterRef("session"), name=OuterRef("name"))
-        return self.filter(Exists(alike.filter(~is_open)), ~is_open)
+        theirs = Approval.objects.filter(~is_open, run__session__in=self.values("session"))
+        return self.filter(~is_open, name__in=theirs.values("name"))
 
 
 class ToolCall(models.Model):
