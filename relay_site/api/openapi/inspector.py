@@ -35,7 +35,7 @@ _HEADERS = {
     "Last-Event-ID": "The `id` of the last event that was read.",
 }
 _ID = {"type": "string", "minLength": 1, "maxLength": MAX_NAME_LENGTH}
-# OpenAPI 3.1 has no word on streams. Generators apply the schema to the body, testers to each event.
+# OpenAPI 3.1 is silent on streams. Generators apply this to the body, and testers to each event.
 _EVENT = {
     "type": "object",
     "properties": {name: {"type": "string"} for name in ("event", "id", "data")},
