@@ -12,6 +12,7 @@ from django.utils.text import capfirst
 from django.views.decorators.cache import never_cache
 from unfold.sites import UnfoldAdminSite
 
+from sessions_app.errors import invalid
 from sessions_app.pages.access import access_of
 from sessions_app.pages.base import TenantAdmin
 from sessions_app.pages.registry import SECTIONS, Menu, site_pages
@@ -19,6 +20,7 @@ from sessions_app.pages.rendering import url_of
 
 REVIEW_URL = "/review/"
 TENANTS_IN_MENU = 8
+MAX_SEARCH = 400
 ICON = "/static/relay/admin/icon.svg"
 
 THEME = {
@@ -59,8 +61,7 @@ class RelaySite(UnfoldAdminSite):
             is_write = writes or request.method not in ("GET", "HEAD")
             if not (access.may_write if is_write else access.may_read):
                 raise PermissionDenied
-            if "%00" in request.get_full_path():  # no row has a NUL, and PostgreSQL refuses to look
-                raise Http404
+            _check_address(request)
             return view(request, *args, **kwargs)
 
         return guarded if cacheable else never_cache(guarded)
@@ -114,6 +115,15 @@ class RelaySite(UnfoldAdminSite):
             for page in site_pages
             if page.menu and (may_write or not page.writes)
         ]
+
+
+def _check_address(request: HttpRequest) -> None:
+    """What the database would refuse to look for, which Relay would take for an outage."""
+    if "%00" in request.get_full_path():
+        raise Http404
+    for name in ("q", "term"):
+        if len(request.GET.get(name, "")) > MAX_SEARCH:
+            raise invalid(name, f"A search has at most {MAX_SEARCH} characters.")
 
 
 def _item(request: HttpRequest, title: str, icon: str, link: str) -> dict[str, Any]:

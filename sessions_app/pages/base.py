@@ -104,6 +104,10 @@ class TenantAdmin(ModelAdmin):
             form.tenant = tenant_of(request)
         return form
 
+    def get_changeform_initial_data(self, request: HttpRequest) -> dict[str, Any]:
+        """Nothing from the address, or a stranger's link could fill in a folded-away setting."""
+        return {}
+
     def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> Any:
         return (*self.readonly_fields, *(self.fixed_fields if obj else ()))
 

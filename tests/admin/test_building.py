@@ -193,3 +193,15 @@ def test_the_table_takes_only_schemas_that_it_gives_back_whole(properties):
     schema = {"type": "object", "properties": properties}
     rows = parameters.rows_of(schema)
     assert rows is None or parameters.schema_of(rows, closed=False) == schema
+
+
+def test_a_link_cannot_fill_in_a_form(admin):
+    page = admin.get(ADD_TOOL, requires_approval="False", url="https://elsewhere.example")
+    assert [page.form_values()[name] for name in ("requires_approval", "url")] == [[""], [""]]
+    assert admin.get("/admin/skills_app/skill/add/", examples="x").status == 200
+
+
+def test_an_overlong_search_is_refused_and_not_taken_for_an_outage(admin):
+    pages = [admin.get("/admin/skills_app/skill/", q="a " * words) for words in (200, 1100)]
+    assert [page.status for page in pages] == [200, 400]
+    assert "at most 400 characters" in pages[1]
