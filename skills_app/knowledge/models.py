@@ -7,7 +7,7 @@ from django.core.exceptions import ValidationError
 from django.db import models, transaction
 
 from sessions_app.fields import SecretField
-from sessions_app.models import Configuration, Tenant
+from sessions_app.models import Change, Configuration, Tenant
 from skills_app.knowledge.reading import FORMATS, suffix_of
 from skills_app.models.validators import validate_name
 from skills_app.network.validators import same_origin, validate_headers, validate_url
@@ -34,7 +34,8 @@ class Document(Configuration):
         )
 
     def __str__(self) -> str:
-        return f"{self.collection}/{self.name}"
+        """Cut to what the audit can hold."""
+        return f"{self.collection}/{self.name}"[: Change._meta.get_field("name").max_length]
 
     def delete(self, *args: Any, **kwargs: Any) -> Any:
         from skills_app.knowledge import editions

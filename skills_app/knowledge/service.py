@@ -9,6 +9,7 @@ from django.core.exceptions import ValidationError
 from django.core.files.uploadedfile import UploadedFile
 from django.db import transaction
 from django.db.models import Count, Q, QuerySet, Sum
+from django.db.models.functions import Length
 from django.utils import timezone
 
 from sessions_app import changes
@@ -80,10 +81,12 @@ def _check(document: Document) -> None:
 
 
 def _check_quota(document: Document) -> None:
+    """By the files that are kept: a document whose replacement has failed holds two."""
     others = Document.objects.filter(tenant=document.tenant).exclude(
         collection=document.collection, name=document.name
     )
-    held = others.aggregate(sum=Sum("size", default=0))["sum"]
+    parts = Part.objects.filter(file__in=others.values("editions__file"))
+    held = parts.aggregate(sum=Sum(Length("content"), default=0))["sum"]
     if held + document.size > (most := settings.RELAY_MAX_DOCUMENTS_MB) * 2**20:
         raise RelayError("quota_exceeded", f"A tenant's documents may take up {most:,} MiB in all.")
 

@@ -3,8 +3,11 @@
 import threading
 
 import pytest
+from django.core.files.uploadedfile import SimpleUploadedFile
 
+from sessions_app.errors import RelayError
 from sessions_app.models import Tenant
+from skills_app.knowledge import service
 from skills_app.knowledge.models import Chunk, File
 from tests.support.client import ok, refusal
 from tests.support.waiting import until
@@ -159,3 +162,19 @@ def test_a_crash_loses_and_repeats_nothing_and_limits_and_a_missing_model_are_to
     texts = Chunk.objects.values_list("text", flat=True)
     assert sorted(texts) == sorted(f"Text of part{number}." for number in range(100))
     assert refusal(library.send("big.txt", "x" * 2**20)) == (429, "quota_exceeded")
+
+
+def test_a_file_that_outlives_its_failed_replacement_still_counts(library, settings):
+    padded = "Hello.\n" + "\n" * 600_000
+    library.add({"a.md": padded})
+    library.settled(ok(library.send("a.md", "\n")), ["failed"])
+    settings.RELAY_MAX_DOCUMENTS_MB = 1
+    with pytest.raises(RelayError, match="1 MiB in all"):
+        file = SimpleUploadedFile("b.md", padded.encode())
+        service.upload(library.tenant.row, "handbook", file, actor="test")
+
+
+def test_the_longest_names_fit_the_audit(library):
+    document = ok(library.send("n" * 251 + ".txt", "Hello", "c" * 128), 201)
+    assert len(document["name"]) == 255
+    assert len(library.tenant.row.changes.get(kind="document").name) == 300
