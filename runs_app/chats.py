@@ -18,7 +18,7 @@ def run_under_way(session: Session) -> Run | None:
 def decide_in(session: Session, decisions: list[Decision]) -> tuple[Run, str]:
     """Returns the calls' run as it is afterwards, and the cursor before their first request."""
     call_ids = {decision.tool_call_id for decision in decisions}
-    approvals = Approval.objects.filter(run__session=session, pk__in=call_ids)
+    approvals = Approval.objects.filter(run__session=session, run__is_erased=False, pk__in=call_ids)
     run_ids = dict(approvals.values_list("pk", "run_id"))
     if missing := call_ids - run_ids.keys():
         raise not_found("approval", missing.pop())

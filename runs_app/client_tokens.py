@@ -15,7 +15,9 @@ def mint(caller: Caller, ask: Ask, scopes: list[str], seconds: int) -> tuple[str
     """A token for what the caller could ask itself. Its session is opened, for its user."""
     for scope in scopes:
         caller.require(scope)
-    plan = prepare(caller, ask).plan
+    if (order := prepare(caller, ask)).refusal:  # kept back for an Idempotency-Key
+        raise order.refusal
+    plan = order.plan
     grant = Grant(
         key_digest=caller.key_digest,
         expires_at=round(time.time()) + seconds,

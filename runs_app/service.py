@@ -122,5 +122,7 @@ def runs_of(caller: Caller, *, to_change: bool = False) -> QuerySet[Run]:
     if "chat" in caller.scopes:
         visible |= Q(app=caller.app)
     if "approve" in caller.scopes and not to_change:
-        visible |= Q(Exists(Approval.objects.open_to(None).filter(run=OuterRef("pk"))))
+        # A run shows all its calls, so one that is for named reviewers keeps the run back.
+        approvals = Approval.objects.filter(run=OuterRef("pk"))
+        visible |= Q(Exists(approvals), ~Exists(approvals.exclude(reviewers="")))
     return runs.filter(visible)

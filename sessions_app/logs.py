@@ -26,7 +26,8 @@ class JsonFormatter(logging.Formatter):
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
             "level": record.levelname,
             "logger": record.name,
-            "message": record.getMessage(),
+            # Django's line quotes the path, which may hold an invitation's or a reset's token.
+            "message": "A page failed" if record.name == "django.request" else record.getMessage(),
             **_ids.get({}),
             **getattr(record, "facts", {}),
         }

@@ -57,7 +57,11 @@ class Approve(RunView):
             self.shape is ApproveBody, self.caller.actor, **self.body(self.shape)
         )
         service.decide_as(self.caller, self.id, decision)
-        return Response(self.shown(self.id))
+        if service.runs_of(self.caller).filter(pk=self.id).exists():
+            return Response(self.shown(self.id))
+        run: Any = self.caller.tenant.runs.get(pk=self.id)
+        run.pending = []  # it also has a call for named reviewers, so no call is shown
+        return Response(self.get_serializer(run).data | {"tool_calls": [], "steps": []})
 
 
 class Reject(Approve):

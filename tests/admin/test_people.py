@@ -10,7 +10,9 @@ from django.core import mail
 from django.core.exceptions import ValidationError
 from django.utils import timezone
 
+from relay_site.pages import joining
 from sessions_app import passwords, throttle
+from sessions_app.logs import JsonFormatter
 from sessions_app.models import Attempts, Invitation, Tenant
 from sessions_app.pages.rendering import url_of
 from tests.support.client import Client, refusal
@@ -184,3 +186,11 @@ def test_a_key_is_shown_once_and_works_until_it_is_revoked(tenant, admin):
     assert "Key shop" in admin.get("/admin/budget/") and token not in admin.get(url_of(key)).html
     admin.submit(url_of(key, "revoke"))
     assert refusal(client.send("Hello")) == (401, "unauthorized")
+
+
+def test_a_failing_page_keeps_its_links_token_out_of_the_log(server, client, monkeypatch, caplog):
+    monkeypatch.setattr(joining, "open_invitation", lambda token: 1 / 0)
+    client.raise_request_exception = False
+    assert client.get("/admin/join/s3cret/", HTTP_HOST="localhost").status_code == 500
+    lines = "".join(map(JsonFormatter().format, caplog.records))
+    assert "ZeroDivisionError" in lines and "s3cret" not in lines
