@@ -4,7 +4,9 @@ Each writes any number of rows with one fixed SQL text, on SQLite and on Postgre
 """
 
 import functools
-from collections.abc import Callable, Iterable
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from typing import Any
 
@@ -20,6 +22,8 @@ ON_POSTGRES = connections["default"].vendor == "postgresql"
 
 # `column {ANY}` matches the values in a list parameter.
 ANY = "= ANY(%s)" if ON_POSTGRES else "IN (SELECT value FROM json_each(%s))"
+
+_thread = threading.local()
 
 
 def row(instance: models.Model, names: Names = ()) -> Row:
@@ -37,6 +41,7 @@ def timestamp(utc: datetime) -> str:
 
 def select(sql: str, *params: Any) -> list[Any]:
     if ON_POSTGRES:
+        _send_held()
         return _run(lambda cursor: cursor.execute(sql, params).fetchall())
     values = [jsontext.dumps(param) if isinstance(param, list) else param for param in params]
     return _run(lambda cursor: cursor.execute(sql.replace("%s", "?"), values).fetchall())
@@ -56,11 +61,47 @@ def update(model: type[models.Model], rows: list[Row]) -> None:
         _write(_update_sql(model, tuple(rows[0])), rows)
 
 
+@contextmanager
+def together() -> Iterator[None]:
+    """On PostgreSQL, writes in a row go as one statement, since a round trip costs more than one.
+
+    They are sent before anything else is. No two of them may touch the same row.
+    """
+
+    def after_writes(execute: Callable[..., Any], *args: Any) -> Any:
+        _send_held()
+        return execute(*args)
+
+    _thread.held = []
+    try:
+        with connections["default"].execute_wrapper(after_writes):
+            yield
+        _send_held()
+    finally:
+        _thread.held = None
+
+
 def _write(sql: str, rows: list[Row]) -> None:
-    if ON_POSTGRES:
-        _run(lambda cursor: cursor.execute(sql, [jsontext.dumps(rows)]))
-    else:
+    if not ON_POSTGRES:
         _run(lambda cursor: cursor.executemany(sql, rows))
+    elif (held := getattr(_thread, "held", None)) is not None:
+        held.append((sql, jsontext.dumps(rows)))
+    else:
+        _run(lambda cursor: cursor.execute(sql, [jsontext.dumps(rows)]))
+
+
+def _send_held() -> None:
+    if held := getattr(_thread, "held", None):
+        statements, params = zip(*held, strict=True)
+        held.clear()
+        _run(lambda cursor: cursor.execute(_as_one(statements), params))
+
+
+@functools.cache
+def _as_one(statements: tuple[str, ...]) -> str:
+    *others, last = statements
+    named = ", ".join(f"w{number} AS ({sql})" for number, sql in enumerate(others))
+    return f"WITH {named} {last}" if others else last
 
 
 def _run(statement: Callable[[Any], Any]) -> Any:

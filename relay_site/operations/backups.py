@@ -14,11 +14,11 @@ from django.core.management import CommandError, call_command
 from django.core.management.color import no_style
 from django.db import DatabaseError, connection, connections, models, transaction
 from django.db.migrations.executor import MigrationExecutor
-from skills_app.knowledge.index.rebuild import rebuild
 
 from runs_app.models import Lease
 from sessions_app import bulk
 from sessions_app.models import Installation
+from skills_app.knowledge.index.rebuild import rebuild
 
 FILE = "backup"  # the alias of its connection
 ROWS_AT_ONCE = 100

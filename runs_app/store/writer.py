@@ -11,6 +11,7 @@ from runs_app.store.journal import Step
 from runs_app.store.locks import lock_tenants
 from runs_app.store.spending import Accounts
 from runs_app.store.steps import Standing, write_steps
+from sessions_app import bulk
 from sessions_app.background import spawn
 from sessions_app.database import AWAY, Threads
 
@@ -65,6 +66,7 @@ class Writer:
 
 
 @transaction.atomic
+@bulk.together()
 def _commit(jobs: list[Job]) -> list[Any]:
     holds = [_tenant_and_hold(job) for job in jobs]
     lock_tenants(*(tenant_id for tenant_id, _ in holds))
