@@ -19,13 +19,16 @@ from sessions_app.pages.registry import site_page
 BATCH = 500
 
 # Spreadsheets skip blanks before a formula, and some take the full-width signs for these.
-_FORMULA = re.compile(r"[\t\r\n]|[\s\ufeff\u200b]*[-=+@\uff0d\uff1d\uff0b\uff20]")
+# Where a cell could begin with one. In many countries a spreadsheet also splits at semicolons.
+_FORMULA = re.compile(
+    r"(?:^|(?<=[;\r\n]))(?=[\s\ufeff\u200b\"]{0,64}[-=+@\uff0d\uff1d\uff0b\uff20])|^(?=[\s\ufeff\u200b])"
+)
 
 
 def cell(value: Any) -> Any:
     if isinstance(value, dict | list):
-        return jsontext.dumps(value)
-    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
+        value = jsontext.dumps(value)
+    return _FORMULA.sub("'", value) if isinstance(value, str) else value
 
 
 def csv_response(

@@ -201,3 +201,8 @@ def test_the_home_page_charts_the_tenants_own_days(tenant, outsider, admin):
     assert charts["median"][-2] is None and charts["median"][-1] > 0
     assert charts["spend"][-1] == tenant.row.usage.get().usage["cost_usd"]
     assert "scout offline" in page and "First steps" not in page
+
+
+def test_a_formula_after_a_semicolon_is_quoted_too():
+    assert export.cell("fine; really;=1+1") == "fine; really;'=1+1"
+    assert export.cell({"note": "a;@cmd"}) == """{"note":"a;'@cmd"}"""
