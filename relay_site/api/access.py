@@ -7,7 +7,7 @@ from rest_framework.permissions import BasePermission
 from rest_framework.request import Request
 
 from relay_site.api import cors
-from sessions_app import grants
+from sessions_app import grants, logs
 from sessions_app.callers import Caller, authenticate, authenticate_client
 from sessions_app.errors import RelayError
 
@@ -19,6 +19,7 @@ class BearerKey(BaseAuthentication):
             raise RelayError("unauthorized", "Send an API key as `Authorization: Bearer <key>`.")
         caller = (authenticate_client if token.startswith(grants.PREFIX) else authenticate)(token)
         cors.check(request, caller.app)
+        logs.note(tenant=caller.tenant.slug)
         return None, caller
 
 
