@@ -111,8 +111,8 @@ def sessions_of(caller: Caller) -> QuerySet[Session]:
     return sessions.filter(name=grant.session, user_id=grant.user_id) if grant else sessions
 
 
-def runs_of(caller: Caller, *, to_change: bool = False) -> QuerySet[Run]:
-    """The runs that the caller may read, or cancel."""
+def runs_of(caller: Caller, *, as_owner: bool = False) -> QuerySet[Run]:
+    """The runs that the caller may read or, as their owner, also follow and cancel."""
     runs = Run.objects.filter(tenant=caller.tenant)
     if caller.grant:
         runs = runs.filter(session__in=sessions_of(caller))
@@ -121,7 +121,7 @@ def runs_of(caller: Caller, *, to_change: bool = False) -> QuerySet[Run]:
     visible = Q(pk__in=[])
     if "chat" in caller.scopes:
         visible |= Q(app=caller.app)
-    if "approve" in caller.scopes and not to_change:
+    if "approve" in caller.scopes and not as_owner:
         # A run shows all its calls, so one that is for named reviewers keeps the run back.
         approvals = Approval.objects.filter(run=OuterRef("pk"))
         visible |= Q(Exists(approvals), ~Exists(approvals.exclude(reviewers="")))

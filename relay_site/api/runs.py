@@ -92,7 +92,8 @@ class RunDetail(RunView):
 
 class RunEvents(RunView):
     def get(self, request: Request, id: str) -> Handoff:
-        run = self.find(service.runs_of(self.caller), self.id)
+        # Not for a key that only decides: a call for named reviewers may be yet to come.
+        run = self.find(service.runs_of(self.caller, as_owner=True), self.id)
         return Handoff(
             RunConsumer(self.caller, Sse, run, request.META.get("HTTP_LAST_EVENT_ID", ""))
         )
@@ -102,7 +103,7 @@ class CancelRun(RunView):
     scopes = ("chat", "manage")
 
     def post(self, request: Request, id: str) -> Handoff:
-        run = self.find(service.runs_of(self.caller, to_change=True), self.id)
+        run = self.find(service.runs_of(self.caller, as_owner=True), self.id)
         service.cancel(run.tenant_id, run.id)
 
         async def once_ended() -> Any:

@@ -20,7 +20,8 @@ from sessions_app.models import Tenant
 
 # For each tenant in one round, so that a long queue does not hold up a short one.
 CLAIM_BATCH = 32
-MAX_CRASHES = 4
+# Not fewer, because a run also counts the deaths that other runs or the host caused.
+MAX_CRASHES = 6
 
 _CLAIM = ("id", "status", "process", "stamp", "started_at", "nudged", "crashes")
 

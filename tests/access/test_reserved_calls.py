@@ -18,3 +18,11 @@ def test_an_open_call_does_not_show_the_reserved_one_beside_it(tenant):
     run = ok(bot.approve(run_id, tool_call_id=call["tool_call_id"]))
     assert (run["tool_calls"], run["pending_approvals"], run["steps"]) == ([], [], [])
     assert tenant.row.approvals.get(name="pay").status == "approved"
+
+
+def test_a_key_that_only_decides_cannot_follow_a_run_into_its_later_calls(tenant):
+    tenant.tool("pay", "POST")
+    run_id = tenant.chat.say(script(use("pay")))["run_id"]
+    bot = tenant.key(app="bot", scopes=["approve"])
+    assert bot.run(run_id)["status"] == "awaiting_approval"
+    assert refusal(bot.get(f"/v1/runs/{run_id}/events", stream=True)) == (404, "run_not_found")

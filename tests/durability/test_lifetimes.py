@@ -39,7 +39,7 @@ def test_a_run_that_keeps_killing_its_process_fails_after_a_few_tries(site, gate
     def failed():
         return tenant.chat.run(run_id)["status"] == "failed"
 
-    for kills in range(6):
+    for kills in range(7):
         until(lambda kills=kills: gate.arrived > kills or failed(), "another try or the end")
         if failed():
             break
