@@ -20,6 +20,7 @@ from runs_app.models import Run, ToolCall
 from runs_app.store import handover, presence
 from runs_app.store.steps import Fenced
 from sessions_app.bus import PROCESS, bus
+from sessions_app.database import patiently
 from sessions_app.errors import RelayError
 from sessions_app.jsontext import clean_text
 from sessions_app.models import App
@@ -110,7 +111,7 @@ class Delivery:
             wait = TICK_SECONDS
 
     async def _await_turn(self, app: str) -> Envelope:
-        while not (found := await self._execution.read(self._read_turn, app)):
+        while not (found := await patiently(self._read_turn, app)):
             await self._pause(OFFER_SECONDS)
         return found
 
@@ -138,7 +139,7 @@ class Delivery:
 
     async def _carry_on(self) -> None:
         execution = self._execution
-        self._said_elsewhere = await execution.read(handover.stored_text, self._run)
+        self._said_elsewhere = await patiently(handover.stored_text, self._run)
         if not self._run.crashes:  # else the worker has said so
             execution.emit({"type": "recovered"})
         await execution.commit()
@@ -168,13 +169,13 @@ class Delivery:
             return False
         if time.monotonic() - self._seen_at > settings.RELAY_AGENT_GRACE_SECONDS:
             return True
-        return not await self._execution.read(presence.exists, *self._exchange.address)
+        return not await patiently(presence.exists, *self._exchange.address)
 
     async def _is_online(self) -> bool:
         address = self._exchange.address
         if address in links.open or address in _seen_elsewhere:
             return True
-        if await self._execution.read(presence.is_online_elsewhere, *address):
+        if await patiently(presence.is_online_elsewhere, *address):
             _seen_elsewhere[address] = True
             return True
         return address in links.open
@@ -222,7 +223,7 @@ class Delivery:
 
     async def _open_transcript(self) -> tuple[Transcript, list[ToolCall]]:
         is_empty = self._in_new_session
-        last, calls = ([], []) if is_empty else await self._execution.read(_load_tail, self._run)
+        last, calls = ([], []) if is_empty else await patiently(_load_tail, self._run)
         self._transcript = Transcript(self._execution, last)
         return self._transcript, calls
 

@@ -4,7 +4,6 @@ import asyncio
 import math
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
-from typing import Any, TypeVar
 
 from runs_app.budgets import Hold
 from runs_app.events import RunEvent
@@ -16,8 +15,6 @@ from sessions_app.background import spawn
 from sessions_app.bus import bus
 from sessions_app.database import AWAY, RETRY_SECONDS, patiently
 from skills_app.catalog import Catalog, catalog_of
-
-T = TypeVar("T")
 
 # How long an event, or text, may wait for a commit that was going to happen anyway.
 EVENT_SECONDS = 0.03
@@ -75,7 +72,7 @@ class Execution(Journal):
         if standing.cancel_requested:
             self.cancel()
         if standing.revision > self.catalog.tenant.revision and step.run["status"] == "running":
-            self.catalog = await self.read(catalog_of, self.run.tenant_id, standing.revision)
+            self.catalog = await patiently(catalog_of, self.run.tenant_id, standing.revision)
         return standing
 
     def commit_within(self, seconds: float) -> None:
@@ -83,10 +80,6 @@ class Execution(Journal):
         if (due := loop.time() + seconds) < self._due:
             self._stop_timer()
             self._due, self._timer = due, loop.call_at(due, self._commit_unasked)
-
-    async def read(self, query: Callable[..., T], *args: Any) -> T:
-        """Read from the database, waiting out an outage."""
-        return await patiently(query, *args)
 
     def release(self) -> None:
         self._stop_timer()

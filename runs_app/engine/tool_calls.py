@@ -11,6 +11,7 @@ from runs_app.engine.execution import Cancelled, Execution
 from runs_app.engine.gate import Gate, calls_in_doubt, is_same, user_of
 from runs_app.models import Approval, ToolCall
 from sessions_app import jsontext
+from sessions_app.database import patiently
 from sessions_app.ids import new_id
 from sessions_app.jsontext import Json
 from skills_app.plans import Plan
@@ -96,7 +97,7 @@ class ToolCalls:
         reason = await self._why_approval(call, gate)
         if reason is None and gate.is_read_only(call.input):
             return gate
-        stored = await self._execution.read(calls_in_doubt, self._run.session_id)
+        stored = await patiently(calls_in_doubt, self._run.session_id)
         known = {each.id: each for each in (*stored, *self.all)}.values()
         states = {each.state for each in known if is_same(call, each)}
         if "waiting" in states:
@@ -121,9 +122,7 @@ class ToolCalls:
 
     async def _why_approval(self, call: ToolCall, gate: Gate) -> str | None:
         run = self._run
-        user = (
-            await self._execution.read(user_of, run.tenant_id, run.user_id) if gate.has_rule else {}
-        )
+        user = await patiently(user_of, run.tenant_id, run.user_id) if gate.has_rule else {}
         return await gate.why_approval(call.input, user)
 
     def _ask_approval(self, call: ToolCall, gate: Gate, reason: str) -> None:

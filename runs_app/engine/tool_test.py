@@ -2,13 +2,15 @@
 
 from runs_app.engine.execution import Cancelled, Execution
 from runs_app.engine.tool_calls import ToolCalls
-from runs_app.models import Run, StoredPlan, ToolCall
+from runs_app.models import Run, ToolCall
+from runs_app.models.plans import load_plan
+from sessions_app.database import patiently
 from skills_app.plans import Plan
 
 
 async def drive(execution: Execution, plan: Plan | None, in_new_session: bool) -> None:
     run = execution.run
-    calls = ToolCalls(execution, *await execution.read(_load, run))
+    calls = ToolCalls(execution, *await patiently(_load, run))
     try:
         execution.stop_if_cancelled()
         if not calls.all:
@@ -22,5 +24,5 @@ async def drive(execution: Execution, plan: Plan | None, in_new_session: bool) -
 
 
 def _load(run: Run) -> tuple[Plan, list[ToolCall]]:
-    plan = StoredPlan.objects.get(pk=run.plan_id or "").load()
+    plan = load_plan(run.plan_id)
     return plan, list(run.calls.select_related("approval"))

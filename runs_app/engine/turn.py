@@ -14,6 +14,7 @@ from runs_app.models import Run, ToolCall
 from runs_app.models.plans import load_plan
 from runs_app.providers.base import Answer, Model, PromptTooLong, ProviderError, Request
 from runs_app.providers.choice import fallback_for, model_named
+from sessions_app.database import patiently
 from sessions_app.errors import RelayError
 from skills_app.context.base import Question
 from skills_app.context.resolver import resolve
@@ -25,8 +26,8 @@ MAX_CALLS_IN_ROUND = 128
 async def drive(execution: Execution, plan: Plan | None, in_new_session: bool) -> None:
     """Work on the run from wherever it stands: new, decided on, or cut off by a crash."""
     run = execution.run
-    plan = plan or await execution.read(load_plan, run.plan_id)
-    window, calls = ([], []) if in_new_session else await execution.read(_load_session, run)
+    plan = plan or await patiently(load_plan, run.plan_id)
+    window, calls = ([], []) if in_new_session else await patiently(_load_session, run)
     await Turn(execution, plan, window, calls).work()
 
 

@@ -20,7 +20,7 @@ from runs_app.store.writer import on_writer
 from sessions_app import logs
 from sessions_app.background import repeat, spawn
 from sessions_app.bus import PROCESS, bus
-from sessions_app.database import Threads, in_thread
+from sessions_app.database import Threads, in_thread, patiently
 from sessions_app.errors import internal
 from skills_app.catalog import catalog_of
 from skills_app.plans import Plan
@@ -95,7 +95,7 @@ class Worker:
             execution.catalog = (
                 order.catalog
                 if order
-                else await execution.read(catalog_of, run.tenant_id, run.tenant.revision)
+                else await patiently(catalog_of, run.tenant_id, run.tenant.revision)
             )
             logs.begin(run_id=run.id, tenant=execution.catalog.tenant.slug)
             if run.crashes:
@@ -110,9 +110,7 @@ class Worker:
         except Exception:
             logger.exception("Run %s failed", run.id)
             execution.release()
-            await execution.read(
-                endings.fail, run.tenant_id, run.id, execution.stored_stamp, internal()
-            )
+            await patiently(endings.fail, run.tenant_id, run.id, execution.stored_stamp, internal())
         finally:
             execution.release()
             if self.executions.get(run.id) is execution:

@@ -2,10 +2,9 @@
 
 from weakref import WeakKeyDictionary
 
-from runs_app.providers.base import Model, Provider
+from runs_app.providers.base import Model
 from runs_app.providers.demo import Demo
 from runs_app.providers.menu import Menu
-from runs_app.providers.sources import environments_source
 from sessions_app.errors import RelayError
 from skills_app.catalog import Catalog
 
@@ -42,17 +41,6 @@ def fallback_for(catalog: Catalog, model: Model) -> Model | None:
     menu = _menu_of(catalog)
     fallback = menu.find(menu.fallback) if menu.fallback else None
     return None if fallback == model else fallback
-
-
-def offered_models(catalog: Catalog) -> list[Model]:
-    """The models that `modelKey` may name."""
-    menu = _menu_of(catalog)
-    return [DEMO] if menu.is_empty and catalog.tenant.is_demo else menu.offered()
-
-
-def operators_provider() -> Provider | None:
-    source = environments_source()
-    return source.provider if source else None
 
 
 def _menu_of(catalog: Catalog) -> Menu:

@@ -24,10 +24,6 @@ def url_of(row: Model | type[Model], page: str = "") -> str:
     return reverse(f"{name}_{page or 'changelist'}")
 
 
-def link_to(row: Model, text: object = None) -> str:
-    return format_html('<a class="r-link" href="{}">{}</a>', url_of(row), text or row)
-
-
 def badge(text: object, tone: str = "") -> str:
     """A small label. The tones are good, warn, bad and info."""
     return format_html('<span class="r-badge {}">{}</span>', tone, text)
