@@ -16,7 +16,7 @@ from .approvals import waiting_approvals
 from .flood import flooded_neighbour
 from .long_session import long_session
 from .size import Size
-from .sizes import large_prompt, many_events, many_tenants, many_tools
+from .sizes import DIMENSIONS
 from .soak import soak
 from .startup import startup
 from .streams import open_streams
@@ -27,10 +27,7 @@ BENCHMARKS = {
     "approvals": waiting_approvals,
     "flood": flooded_neighbour,
     "session": long_session,
-    "tools": many_tools,
-    "prompt": large_prompt,
-    "tenants": many_tenants,
-    "events": many_events,
+    **DIMENSIONS,
     "soak": soak,
 }
 

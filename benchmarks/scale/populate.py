@@ -1,24 +1,61 @@
-"""Fills a database faster than its API could. It runs inside `manage.py shell`."""
+"""Fills a database faster than its API could, and signs in to its pages. `shell` calls these."""
 
-import json
 import math
 
+from django.contrib.auth.models import User
 from django.db import connection, transaction
 from django.db.models import Field, Model
+from django.test import Client
+from django.urls import reverse
 
 from runs_app.models import Event, Run, ToolCall
 from sessions_app.models import Message, Session, Tenant
+from sessions_app.pages.rendering import url_of
 from sessions_app.tenants import create_tenant
+from skills_app.models import Connector, Skill, Tool
 
 COPIED = (Session, Message, Run, Event, ToolCall)
 MARK = "~"  # in the ids of copies, and in no others
 
 
-def add_tenants(total: int) -> None:
-    """Prints the keys of each new tenant."""
-    for number in range(Tenant.objects.count(), total):
-        tenant, api_key, admin_key = create_tenant(f"tenant-{number}")
-        print(json.dumps({"tenant": tenant.slug, "api_key": api_key, "admin_key": admin_key}))
+def pages(run_id: str) -> list[tuple[str, str, str]]:
+    """The name and address of each page, and the cookie of someone who may see it."""
+    run, admin = Run.objects.get(pk=run_id), User.objects.create_user("admin")
+    run.tenant.members.create(user=admin, role="admin")
+    of_tenant = {
+        "home": reverse("admin:index"),
+        **{str(each._meta.verbose_name_plural): url_of(each) for each in (Run, Session, Tool)},
+        "a run": url_of(run),
+        "a session": url_of(run.session),
+        "a skill": url_of(Skill.objects.get(tenant=run.tenant)),
+        "review inbox": reverse("review:inbox"),
+    }
+    of_operator = {"operator's home": reverse("admin:index"), "tenants": url_of(Tenant)}
+    operator = User.objects.create_superuser("operator")
+    return [
+        (f"page: {name}", address, cookie)
+        for cookie, addresses in ((signed_in(admin), of_tenant), (signed_in(operator), of_operator))
+        for name, address in addresses.items()
+    ]
+
+
+def signed_in(user: User) -> str:
+    client = Client()
+    client.force_login(user)
+    return f"sessionid={client.session.session_key}"
+
+
+@transaction.atomic
+def add_tenants(total: int) -> list[str]:
+    """Each has the first one's connector and skill. Returns their keys."""
+    rows, keys = [Connector.objects.get(), Skill.objects.get()], []
+    for number in range(1, total):
+        tenant, api_key, _ = create_tenant(f"tenant-{number}")
+        keys.append(api_key)
+        for row in rows:
+            row.pk, row.tenant, row._state.adding = None, tenant, True
+            row.save()
+    return keys
 
 
 def add_events(total: int) -> None:

@@ -1,122 +1,157 @@
-"""Times each door at a usual size and at ten times it: tools, prompt, tenants, stored events."""
+"""Times every door at a usual size and at ten times it, in one dimension at a time."""
 
-import asyncio
-import json
+import contextlib
 import statistics
-from collections.abc import Awaitable, Callable
-from dataclasses import replace
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from dataclasses import dataclass, field, replace
 from functools import partial
 
-from ..caller import SKILL, Caller, Json, Reply, repeat
+from tests.support.scripts import script
+
+from ..caller import SKILL, Json, Reply, repeat
 from ..figures import Figure, number
-from ..load import WORKLOADS
 from ..rig import Relay, Rig
+from .doors import Door, Doors, Message
+from .shell import shell
 from .size import Size
 
-Door = Callable[[], Awaitable[Reply]]
-Grow = Callable[[Relay, int], Awaitable[str]]  # to that size; returns the prompts' padding
+Grow = Callable[[Relay, int], Awaitable[Message]]  # to that size
 
-STEPS = WORKLOADS["turn"].steps
-LISTS = ["runs", "sessions", "approvals", "skills", "tools", "usage"]
-SAMPLES = 31
 LINEAR = 10  # for a size that each request must carry
 FLAT = 1.5  # for a size that should not concern a request at all
+ROUNDS = 2
+ROUND_SECONDS = 0.25  # CPU time is counted in hundredths of a second
 
 
-async def doors_of(caller: Caller, padding: str) -> dict[str, Door]:
-    turn = partial(caller.turn, STEPS, padding=padding)
-    get = partial(caller.fetch, "GET")
-    await repeat(turn, 50)  # so that the lists have full pages at both sizes
-    run = f"/v1/runs/{(await turn('kept')).run_id}"
-    return {
-        "message as JSON": turn,
-        "message as SSE": partial(turn, stream=True),
-        "replay": partial(get, f"{run}/events", "event: done"),
-        "one run": partial(get, run, '"steps"'),
-        "one transcript": partial(get, "/v1/sessions/kept/messages", "w19 "),
-        **{f"list of {name}": partial(get, f"/v1/{name}", '"data"') for name in LISTS},
-    }
+@dataclass
+class Meter:
+    """What the requests through one door of one installation have cost."""
+
+    relay: Relay
+    door: Door
+    times: list[float] = field(default_factory=list)
+    cpu_seconds: float = 0
+
+    async def add_round(self) -> None:
+        before, end = self.relay.cpu_seconds(), time.perf_counter() + ROUND_SECONDS
+        while (started := time.perf_counter()) < end:
+            await self.door()
+            self.times.append(time.perf_counter() - started)
+        self.cpu_seconds += self.relay.cpu_seconds() - before
+
+    @property
+    def cpu_ms(self) -> float:
+        return 1000 * self.cpu_seconds / len(self.times)
+
+    @property
+    def median_ms(self) -> float:
+        return 1000 * statistics.median(self.times)
 
 
-async def slowdown(name: str, usual: Door, grown: Door, allowed: float) -> Figure:
+async def slowdown(name: str, usual: Meter, grown: Meter, allowed: float) -> Figure:
     """The two take turns, so that the machine's noise falls on both alike."""
-    pairs = [((await usual()).total_ms, (await grown()).total_ms) for _ in range(SAMPLES)]
-    before, after = map(statistics.median, zip(*pairs, strict=True))
-    note = f"{number(after)} ms against {number(before)}"
-    return Figure(name, after / before, "x", ("<=", allowed), note)
+    for meter in usual, grown:
+        await meter.door()  # fills the process's caches
+    for meter in [usual, grown] * ROUNDS:
+        await meter.add_round()
+    cpu = f"CPU {number(usual.cpu_ms):>5} to {number(grown.cpu_ms):>5} ms"
+    wait = f"wait {number(usual.median_ms):>5} to {number(grown.median_ms):>5} ms"
+    return Figure(name, grown.cpu_ms / usual.cpu_ms, "x", ("<=", allowed), f"{cpu}; {wait}")
 
 
-async def tenfold(rig: Rig, grow: Grow, large: int, unit: str, allowed: float) -> list[Figure]:
-    """Compares two installations, of which one has ten times as much of something."""
-    sizes = f"{large:,} {unit} against {large // 10:,}"
-    with replace(rig, profile=None).relay() as small, rig.relay() as big:
-        async with small.admin() as at_small, big.admin() as at_big:
-            usual = await doors_of(at_small, await grow(small, large // 10))
-            grown = await doors_of(at_big, await grow(big, large))
-            return [
-                await slowdown(f"{name}, {sizes}", usual[name], grown[name], allowed)
-                for name in usual
-            ]
+@contextlib.asynccontextmanager
+async def meters_at(rig: Rig, grow: Grow, size: int) -> AsyncIterator[dict[str, Meter]]:
+    with rig.relay() as relay:
+        message = await grow(relay, size)
+        async with relay.admin() as caller, caller.http.ws_connect("/v1/ws/app") as socket:
+            doors = await Doors(caller, socket, message).open(relay)
+            yield {name: Meter(relay, door) for name, door in doors.items()}
+
+
+@dataclass(frozen=True)
+class Dimension:
+    """A benchmark of two installations, of which one has ten times as much of something."""
+
+    what: str
+    tenfold: int
+    grow: Grow
+    allowed: float
+
+    async def __call__(self, rig: Rig, size: Size) -> list[Figure]:
+        large = size.of(self.tenfold)
+        async with (
+            meters_at(replace(rig, profile=None), self.grow, large // 10) as usual,
+            meters_at(rig, self.grow, large) as grown,
+        ):
+            rows = [await slowdown(name, usual[name], grown[name], self.allowed) for name in usual]
+        return [Figure(self.what, large, note=f"against {large // 10:,}"), *rows]
 
 
 def wide_schema() -> Json:
-    field = {"type": "string", "description": "One of the details that this request needs."}
-    return {"type": "object", "properties": {f"field_{n}": field for n in range(8)}}
+    detail = {"type": "string", "description": "One of the details that this request needs."}
+    return {"type": "object", "properties": {f"field_{n}": detail for n in range(8)}}
 
 
-async def add_tools(relay: Relay, count: int) -> str:
+async def add_tools(relay: Relay, count: int) -> Message:
     names = [f"tool_{n}" for n in range(count - 1)]  # and `call_bank`
     for name in names:
         http = {"method": "GET", "url": relay.tenant.tool_url(name)}
         fields = {"description": f"Looks up {name}.", "input_schema": wide_schema()}
         relay.tenant.save("tools", name=name, http=http, **fields)
     relay.tenant.save("skills", name=SKILL, toolNames=names)
-    return ""
+    return Message()
 
 
-async def pad_prompt(relay: Relay, kilobytes: int) -> str:
-    return "Consider. " * (100 * kilobytes)
+def filler(characters: int) -> str:
+    return "Consider. " * (characters // 10)
 
 
-def populate(relay: Relay, function: str, total: int) -> list[str]:
-    code = f"from benchmarks.scale import populate; populate.{function}({total})"
-    result = relay.site.manage("shell", "--no-imports", "--command", code)
-    if result.returncode:
-        raise RuntimeError(f"{function} failed:\n{result.stderr}")
-    return result.stdout.splitlines()
+async def pad_prompt(relay: Relay, kilobytes: int) -> Message:
+    return Message(padding=filler(1000 * kilobytes))
 
 
-async def add_tenants(relay: Relay, count: int) -> str:
-    """Each gets its own skill and sends a message, so that the server has met them all."""
-    newcomers = [json.loads(line) for line in populate(relay, "add_tenants", count)]
-
-    async def move_in() -> Reply:
-        tenant = await asyncio.to_thread(relay.add_tenant, newcomers.pop())
-        async with Caller(tenant.url, tenant.chat.key) as caller:
-            return await caller.turn(STEPS)
-
-    await repeat(move_in, len(newcomers), 8)
-    return ""
+async def pad_skill(relay: Relay, kilobytes: int) -> Message:
+    relay.tenant.save("skills", name=SKILL, systemPrompt=filler(1000 * kilobytes))
+    return Message()
 
 
-async def add_events(relay: Relay, count: int) -> str:
+async def lengthen_history(relay: Relay, count: int) -> Message:
+    turn = [{"role": role, "content": filler(300)} for role in ("user", "assistant")]
+    return Message(history=turn * (count // 2))
+
+
+async def lengthen_reply(relay: Relay, words: int) -> Message:
+    return Message(words=words)
+
+
+async def add_tenants(relay: Relay, count: int) -> Message:
+    """Each sends a message, so that the server has met them all."""
+    keys = shell(relay.site, "scale.populate", "add_tenants", count)
     async with relay.caller() as caller:
-        await repeat(partial(caller.turn, STEPS), 50, 16)
-    populate(relay, "add_events", count)
-    return ""
+
+        async def move_in() -> Reply:
+            path, options = caller.message("first", script(*Message().steps), stream=False)
+            headers = {"Authorization": f"Bearer {keys.pop()}"}
+            return await caller.fetch("POST", path, Message().last_word, headers=headers, **options)
+
+        await repeat(move_in, len(keys), 16)
+    return Message()
 
 
-async def many_tools(rig: Rig, size: Size) -> list[Figure]:
-    return await tenfold(rig, add_tools, 100, "tools", LINEAR)
+async def add_events(relay: Relay, count: int) -> Message:
+    async with relay.caller() as caller:
+        await repeat(partial(caller.turn, Message().steps), 50, 16)
+    shell(relay.site, "scale.populate", "add_events", count)
+    return Message()
 
 
-async def large_prompt(rig: Rig, size: Size) -> list[Figure]:
-    return await tenfold(rig, pad_prompt, 500, "KB", LINEAR)
-
-
-async def many_tenants(rig: Rig, size: Size) -> list[Figure]:
-    return await tenfold(rig, add_tenants, size.of(1000), "tenants", FLAT)
-
-
-async def many_events(rig: Rig, size: Size) -> list[Figure]:
-    return await tenfold(rig, add_events, size.of(1_000_000), "events", FLAT)
+DIMENSIONS = {
+    "tools": Dimension("tools in the skill", 100, add_tools, LINEAR),
+    "prompt": Dimension("KB in the user's prompt", 500, pad_prompt, LINEAR),
+    "skill": Dimension("KB in the skill's prompt", 500, pad_skill, LINEAR),
+    "history": Dimension("earlier messages in the chat", 1000, lengthen_history, LINEAR),
+    "reply": Dimension("deltas in the reply", 5000, lengthen_reply, LINEAR),
+    "tenants": Dimension("tenants", 1000, add_tenants, FLAT),
+    "events": Dimension("stored events", 1_000_000, add_events, FLAT),
+}
