@@ -29,6 +29,6 @@ def mint(caller: Caller, ask: Ask, scopes: list[str], seconds: int) -> tuple[str
         model=ask.model,
     )
     seal(grant)  # so that a token which is too long opens no session
-    session, _ = open_session(caller.app, grant.session, ask.user_id)
+    session, _ = open_session(caller, grant.session, ask.user_id)
     grant = replace(grant, user_id=session.user_id)
     return seal(grant), grant

@@ -72,7 +72,7 @@ class SessionDetail(SessionView):
         body = self.body(Audience)
         ask = service.Ask("", self.id, body.get("skills") or [], user_id=body.get("user_id") or "")
         order = service.prepare(self.caller, ask)
-        session, created = service.open_session(self.caller.app, self.id, ask.user_id)
+        session, created = service.open_session(self.caller, self.id, ask.user_id)
 
         async def once_warm() -> Any:
             await service.warm(order)

@@ -1,11 +1,15 @@
 """Opening a session ahead of its first message, and the rule on whose it is."""
 
+from datetime import timedelta
+
 from django.db import transaction
+from django.utils import timezone
 
 from runs_app.store.locks import lock_tenants
+from sessions_app.callers import Caller
 from sessions_app.errors import RelayError
-from sessions_app.ids import new_id
-from sessions_app.models import App, Session
+from sessions_app.ids import first_id_at, new_id
+from sessions_app.models import Session
 
 
 def check_user(session: Session, user_id: str, *, exactly: bool = False) -> None:
@@ -15,13 +19,27 @@ def check_user(session: Session, user_id: str, *, exactly: bool = False) -> None
 
 
 @transaction.atomic
-def open_session(app: App, name: str, user_id: str) -> tuple[Session, bool]:
+def open_session(caller: Caller, name: str, user_id: str) -> tuple[Session, bool]:
     """The session, and whether it is new."""
-    lock_tenants(app.tenant_id)
-    fresh = {"id": new_id("ses"), "tenant_id": app.tenant_id, "user_id": user_id}
-    session, created = app.sessions.get_or_create(name=name, defaults=fresh)
+    tenant, app = caller.tenant, caller.app
+    lock_tenants(tenant.pk)
+    if not (session := app.sessions.filter(name=name).first()):
+        _check_rate(caller)
+        return app.sessions.create(
+            id=new_id("ses"), tenant=tenant, name=name, user_id=user_id
+        ), True
     check_user(session, user_id)
     if user_id and not session.user_id:
         session.user_id = user_id
         session.save(update_fields=["user_id"])
-    return session, created
+    return session, False
+
+
+def _check_rate(caller: Caller) -> None:
+    """As many as runs, but counted apart, so that opening a session costs no message its turn."""
+    limit, since = caller.tenant.runs_per_minute, timezone.now() - timedelta(minutes=1)
+    recent = caller.tenant.sessions.filter(app=caller.app, id__gte=first_id_at("ses", since))
+    if oldest := recent.order_by("-id")[limit - 1 : limit].first():
+        wait = (oldest.created_at - since).total_seconds()
+        message = f"This app may open {limit} sessions a minute."
+        raise RelayError("rate_limited", message, retry_after=wait)

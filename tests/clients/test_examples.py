@@ -8,38 +8,43 @@ import pytest
 
 from tests.support.client import ok
 from tests.support.processes import ROOT
-from tests.support.scripts import script, use
+from tests.support.scripts import script, use, words
 
 from .programs import run
 
 pytestmark = pytest.mark.once
 
-# Renders the page's hook, sends a message, approves its call, and then does what a reload does.
+# Renders the page's hook, approves one answer's call, cancels the next answer, and reloads.
 PAGE = """
 import { createElement } from "react";
 import { create } from "react-test-renderer";
 
-const [url, session, token, text] = process.argv.slice(1);
+const [url, session, token, paying, endless] = process.argv.slice(1);
 const options = { url, session, token };
 const messages = await loadMessages(options);
 let chat;
 create(createElement(() => void (chat = useRelayChat({ ...options, messages }))));
 
-async function until(state) {
+async function until(state, status = "ready") {
   for (;;) {
     if (chat?.error) throw chat.error;
-    const part = chat?.status === "ready" && chat.messages.at(-1)?.parts.at(-1);
+    const part = chat?.status === status && chat.messages.at(-1)?.parts.at(-1);
     if (chat && (!state || part?.state === state)) return part;
     await new Promise((resolve) => setTimeout(resolve, 10));
   }
 }
 
 await until();
-await chat.sendMessage({ text });
+await chat.sendMessage({ text: paying });
 const { approval } = await until("approval-requested");
 await chat.addToolApprovalResponse({ id: approval.id, approved: true });
 await until("done");
-console.log(JSON.stringify([chat.messages[1], (await loadMessages(options))[1]]));
+chat.sendMessage({ text: endless });
+await until("streaming", "streaming");
+await chat.cancel();
+await until("done");
+const answers = (messages) => messages.filter(({ role }) => role === "assistant");
+console.log(JSON.stringify([chat.messages, await loadMessages(options)].map(answers)));
 """
 
 
@@ -66,12 +71,15 @@ def test_the_openai_example_gets_an_answer(settings):
     assert said.endswith(" done\n")
 
 
-def test_the_hook_holds_a_conversation_with_an_approval(node, tenant):
+def test_the_hook_holds_a_conversation_with_an_approval_and_a_stop(node, tenant, gate):
     tenant.tool("pay", "POST")
     body = {"session_id": "a/b c", "skills": ["helper"], "scopes": ["chat", "approve"]}
     token = ok(tenant.admin.post("/v1/client-tokens", body), 201)["token"]
-    arguments = tenant.url, "a/b c", token, script(use("pay"), {"text": "Paid."})
+    endless = script({"words": 4, "hold_after": 1, "hold": gate.name})
+    arguments = tenant.url, "a/b c", token, script(use("pay"), {"text": "Paid."}), endless
     [example] = examples("js")
     shown, loaded = json.loads(run(node, "--input-type=module", "-e", example + PAGE, *arguments))
-    assert shown["parts"][-1]["text"] == "Paid."
+    assert [answer["parts"][-1]["text"] for answer in shown] == ["Paid.", words(1)]
+    assert shown[-1]["metadata"]["finish_reason"] == "cancelled"
     assert shown == loaded
+    gate.wait_abandoned()

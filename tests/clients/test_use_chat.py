@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.client import ok, refusal
+from tests.support.client import Client, ok, refusal
 from tests.support.processes import clean_environment
 from tests.support.scripts import script, together, use, words
 from tests.support.sockets import Agent
@@ -162,6 +162,15 @@ def test_a_reloaded_page_resumes_mid_sentence(driver, tenant, mint, gate):
     assert Chat(driver, browser).do("resumeStream").messages == []
     late = Chat(driver, browser, messages=chat.messages, replays=chat.messages[-1]["id"])
     assert late.do("resumeStream").messages[1:] == reloaded.messages[1:]
+
+
+def test_stop_cancels_the_run_of_a_page_that_asks_for_it(driver, tenant, gate):
+    caller = Client(tenant.url, tenant.chat.key, skills=["helper"], on_disconnect="cancel")
+    chat = Chat(driver, caller)
+    chat.send(script({"words": 6, "hold_after": 3, "hold": gate.name}), wait=False)
+    chat.until(words(3), status="streaming")
+    chat.do("stop")
+    assert tenant.chat.wait(chat.run_id, "cancelled")["text"] == words(3)
 
 
 def test_a_reloaded_page_gets_its_approval_back(driver, tenant, decider):
