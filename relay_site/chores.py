@@ -62,5 +62,5 @@ def _work_one(queue: str) -> bool:
             startup_delay=False,
             max_tasks=1,
         ).run()
-        chores.successful().delete()
+        chores.finished().delete()  # a failure is in the log, and its row may quote an address
     return is_due

@@ -1,4 +1,4 @@
-"""Finding an invitation by its link, and accepting it."""
+"""Finding an invitation by its link, accepting it, and withdrawing it with its sender's role."""
 
 from django.contrib.auth.models import User
 from django.db import transaction
@@ -7,17 +7,13 @@ from django.utils import timezone
 from sessions_app import changes
 from sessions_app.models import Invitation, Member
 from sessions_app.models.keys import digest_of
-from sessions_app.roles import CONFIGURES, Seat, actor_of
+from sessions_app.roles import CONFIGURES, actor_of, tenants_of
 
 
 def open_invitation(token: str) -> Invitation | None:
-    """An invitation lapses with its sender's role, or a removed admin could let themselves in."""
-    found = Invitation.objects.filter(
-        digest=digest_of(token), expires_at__gt=timezone.now()
-    ).first()
-    return (
-        found if found and Seat(found.tenant, found.invited_by_id, CONFIGURES).is_valid() else None
-    )
+    unexpired = Invitation.objects.filter(expires_at__gt=timezone.now())
+    found = unexpired.filter(digest=digest_of(token)).first()
+    return found if found and not _has_lapsed(found) else None
 
 
 @transaction.atomic
@@ -32,3 +28,14 @@ def accept(invitation: Invitation, user: User) -> bool:
     member = Member(tenant=invitation.tenant, user=user, role=invitation.role)
     changes.save(member, actor=actor_of(user))
     return True
+
+
+def withdraw_lapsed(sender: User, *, actor: str) -> None:
+    """After a change to what the sender may do, so that no link comes back with a role."""
+    for invitation in filter(_has_lapsed, Invitation.objects.filter(invited_by=sender)):
+        changes.delete(invitation, actor=actor)
+
+
+def _has_lapsed(invitation: Invitation) -> bool:
+    """It lasts as long as its sender's role, or a removed admin could let themselves back in."""
+    return not tenants_of(invitation.invited_by, CONFIGURES).contains(invitation.tenant)

@@ -1,4 +1,4 @@
-"""Creating a tenant with what it needs to be used: an app, keys and an admin."""
+"""Creating a tenant and its first admin, and issuing and revoking its keys."""
 
 from typing import NamedTuple
 
@@ -35,7 +35,10 @@ def add_key(app: App, name: str, scopes: list[str], token: str = "") -> str:
     return token
 
 
+@transaction.atomic
 def revoke_key(key: ApiKey, *, actor: str) -> None:
+    key.tenant.lock()
+    key.refresh_from_db()  # so as to undo no other change
     key.revoked_at = key.revoked_at or timezone.now()
     changes.save(key, actor=actor)
 
@@ -43,7 +46,7 @@ def revoke_key(key: ApiKey, *, actor: str) -> None:
 @transaction.atomic
 def add_admin(tenant: Tenant, username: str, password: str) -> User:
     """Make a new user who administers the tenant."""
-    user = User(username=username, is_staff=True)
+    user = User(username=username)
     user.set_password(password)
     user.full_clean()
     user.save()

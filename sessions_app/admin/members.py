@@ -9,6 +9,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import reverse
 
+from sessions_app.invitations import withdraw_lapsed
 from sessions_app.models import Invitation, Member
 from sessions_app.models.people import INVITATION_DAYS
 from sessions_app.pages.access import access_of
@@ -67,6 +68,14 @@ class MemberAdmin(TenantAdmin):
         """Nobody demotes or removes the last admin, but the operator."""
         access = access_of(request)
         return access.is_operator or (access.may_write and not (obj and _is_last_admin(obj)))
+
+    def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
+        super().save_model(request, obj, form, change)
+        withdraw_lapsed(obj.user, actor=access_of(request).actor)
+
+    def delete_model(self, request: HttpRequest, obj: Any) -> None:
+        super().delete_model(request, obj)
+        withdraw_lapsed(obj.user, actor=access_of(request).actor)
 
 
 def _is_last_admin(member: Member) -> bool:

@@ -10,6 +10,7 @@ from django.http import HttpRequest, HttpResponse
 from unfold.admin import ModelAdmin
 
 from sessions_app import changes
+from sessions_app.invitations import withdraw_lapsed
 from sessions_app.models import App, Tenant
 from sessions_app.pages.access import access_of
 from sessions_app.pages.base import TenantAdmin
@@ -112,6 +113,7 @@ class UserAdmin(OperatorAdmin):
         obj.save()
         if change and {"is_active", "is_superuser"} & set(form.changed_data):
             Tenant.objects.update(revision=F("revision") + 1)  # open streams check their seats
+            withdraw_lapsed(obj, actor=access_of(request).actor)
 
     def response_add(self, request: HttpRequest, obj: Any, *args: Any) -> HttpResponse:
         return _show_link(request, obj)

@@ -15,6 +15,7 @@ from sessions_app import passwords, throttle
 from sessions_app.logs import JsonFormatter
 from sessions_app.models import Attempts, Invitation, Tenant
 from sessions_app.pages.rendering import url_of
+from sessions_app.tenants import revoke_key
 from tests.support.client import Client, refusal
 from tests.support.pages import Visitor
 
@@ -66,6 +67,25 @@ def test_an_invitation_lapses_with_time_or_with_its_sender(tenant, admin):
     admin.post(url_of(leaver.user.memberships.get(), "delete"), post="yes")
     assert [leaver.post(link).status for link in (old, kept)] == [404, 404]
     assert leaver.get("/admin/budget/").status == 403
+
+
+@pytest.mark.parametrize("loss", ["demoted", "removed", "switched off", "no longer an operator"])
+def test_a_lapsed_invitation_does_not_come_back_with_its_senders_role(tenant, operator, loss):
+    sender = Visitor.operator(tenant.url) if "operator" in loss else Visitor.member(tenant)
+    for each in (operator, sender):
+        each.post("/admin/switch/", follow=False, _tenant=tenant.row.pk)
+    lapsed, kept, user = invite(sender), invite(operator), sender.user
+
+    if loss == "demoted":
+        operator.post(url_of(user.memberships.get()), follow=False, role="auditor")
+    elif loss == "removed":
+        operator.post(url_of(user.memberships.get(), "delete"), follow=False, post="yes")
+    else:
+        operator.post(url_of(user), follow=False, is_active=loss != "switched off")
+    user.save()
+    tenant.row.members.update_or_create(user=user, defaults={"role": "admin"})
+
+    assert [Visitor(tenant.url).get(link).status for link in (lapsed, kept)] == [404, 200]
 
 
 def test_an_admin_changes_a_members_role_and_nothing_else(tenant, admin):
@@ -122,6 +142,8 @@ def test_many_addresses_together_reach_the_accounts_limit(server, monkeypatch):
 def test_a_reviewer_changes_their_own_password_and_email(tenant):
     reviewer = Visitor.member(tenant, "reviewer", password=PASSWORD)
     elsewhere = Visitor(tenant.url, reviewer.user)
+    links = {link["href"] for link in reviewer.get("/review/").soup.select("#account a")}
+    assert links == {"/admin/password_change/", "/admin/email/"}
     assert (
         "old_password"
         in reviewer.submit("/admin/email/", email="x@example.com", old_password="no").errors
@@ -186,6 +208,13 @@ def test_a_key_is_shown_once_and_works_until_it_is_revoked(tenant, admin):
     assert "Key shop" in admin.get("/admin/budget/") and token not in admin.get(url_of(key)).html
     admin.submit(url_of(key, "revoke"))
     assert refusal(client.send("Hello")) == (401, "unauthorized")
+
+
+def test_revoking_a_key_undoes_no_change_that_was_made_meanwhile(tenant, admin):
+    stale = tenant.row.apikeys.get(name="chat")
+    admin.submit(url_of(stale), budget_usd="5")
+    revoke_key(stale, actor="test")
+    assert tenant.row.apikeys.exclude(revoked_at=None).get().budget_usd == 5
 
 
 def test_a_failing_page_keeps_its_links_token_out_of_the_log(server, client, monkeypatch, caplog):

@@ -19,7 +19,8 @@ def test_create_tenant_prints_two_working_keys_and_the_admins_password(server):
     ]
     assert refusal(Client(server.url, created["api_key"]).get("/v1/api-keys"))[0] == 403
     admin = authenticate(username="acme-admin", password=created["password"])
-    assert (admin.is_staff, admin.is_superuser) == (True, False)
+    assert list(admin.memberships.values_list("tenant__slug", "role")) == [("acme", "admin")]
+    assert not admin.is_superuser
 
 
 def test_create_tenant_refuses_a_slug_that_is_taken(server, tenant):
