@@ -2,6 +2,8 @@
 
 import asyncio
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
@@ -40,6 +42,8 @@ def agent_failure(reason: str, message: str, **details: str) -> RelayError:
 
 @dataclass(eq=False)
 class Link:
+    """One socket of an agent."""
+
     agent: Agent
     wire: Wire
     exchanges: set["Exchange"] = field(default_factory=set)
@@ -49,7 +53,7 @@ class Link:
 
 
 class Exchange:
-    """An event that its agent has been handed, and what the agent has said about it."""
+    """One event between Relay and its agent, and what the agent has said about it."""
 
     def __init__(self, execution: Execution) -> None:
         self.execution = execution
@@ -106,6 +110,25 @@ class Links:
         own.remove(link)
         own.append(link)
         return link
+
+    @contextmanager
+    def exchange_for(self, execution: Execution) -> Iterator[Exchange]:
+        exchange = Exchange(execution)
+        try:
+            yield exchange
+        finally:
+            exchange.move_to(None)
+            if self.exchanges.get(execution.run.id) is exchange:  # the run may be back already
+                del self.exchanges[execution.run.id]
+            if not exchange.is_stored.done():
+                exchange.is_stored.set_result(False)
+
+    def listen(self, exchange: Exchange, link: Link | None) -> None:
+        """From now on, what the agent says about the event reaches it."""
+        exchange.execution.begin_text()
+        exchange.move_to(link)
+        exchange.heard_at = time.monotonic()
+        self.exchanges[exchange.execution.run.id] = exchange
 
 
 links = Links()

@@ -73,13 +73,14 @@ async def _see_stored(link: Link, exchange: Exchange, ending: Ending) -> None:
 
 
 async def _fetch(link: Link, run_id: str) -> Exchange | None:
+    """Take the run from the process that has it. None if it has ended, or is another agent's."""
     claim = Claim(*link.address, run_id)
     while claim not in _void and run_id not in links.exchanges:
         if not await patiently(handover.holds, claim):
             _void[claim] = True
             break
         if run_id not in worker.executions:
-            _make(claim)
+            _submit(claim)
         while _is_arriving(run_id):  # noqa: ASYNC110
             await asyncio.sleep(0.002)
     return links.exchanges.get(run_id)
@@ -89,7 +90,7 @@ def _is_arriving(run_id: str) -> bool:
     return (run_id in _claims or run_id in worker.executions) and run_id not in links.exchanges
 
 
-def _make(claim: Claim) -> None:
+def _submit(claim: Claim) -> None:
     if not _claims:
         spawn(_take_claimed())
     _claims.setdefault(claim.run_id, claim)
@@ -119,7 +120,7 @@ def _start() -> None:
 def _consider(offer: tuple[int, str, str, str]) -> None:
     claim = Claim(*offer)
     if (claim.tenant_id, claim.agent_id) in links.open and not links.is_draining:
-        _make(claim)
+        _submit(claim)
 
 
 def _call_off(notice: tuple[int, str, str]) -> None:
