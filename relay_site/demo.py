@@ -15,6 +15,7 @@ from sessions_app.tenants import DEFAULT_APP, OPERATOR, add_admin, add_key, revo
 from skills_app.demo.seed import demo_tenant
 
 USERNAME = "admin"
+NO_MODEL = "demo (rule-based; set ANTHROPIC_API_KEY for Claude)"
 
 WELCOME = """
   Model      {model}
@@ -36,9 +37,7 @@ def prepare_demo(url: str) -> str:
     app, _ = App.objects.get_or_create(tenant=tenant, name=DEFAULT_APP)
     return WELCOME.format(
         url=url,
-        model="Claude"
-        if settings.ANTHROPIC_API_KEY
-        else "demo (rule-based; set ANTHROPIC_API_KEY for Claude)",
+        model="Claude" if settings.ANTHROPIC_API_KEY else NO_MODEL,
         username=USERNAME,
         password=_password(tenant),
         chat_key=_key(app, "demo-chat", ["chat"], os.environ.get("DEV_API_KEY", "").strip()),

@@ -10,17 +10,16 @@ from django.utils.text import Truncator
 
 from relay_site.review.forms import DecisionForm, EditForm, RejectForm
 from relay_site.review.legible import escaped_json
-from relay_site.review.views import decide
-from runs_app.admin.calls import ShownCall, approvals_for
-from runs_app.admin.words import state_badge
+from runs_app.admin.calls import ShownCall
 from runs_app.models import Approval
 from sessions_app import jsontext
 from sessions_app.errors import RelayError
 from sessions_app.pages.export import exportable
+from sessions_app.pages.filters import PeriodFilter
 from sessions_app.pages.forms import Themed
-from sessions_app.pages.logs import LogAdmin, PeriodFilter
+from sessions_app.pages.logs import LogAdmin
 from sessions_app.pages.registry import Menu
-from sessions_app.pages.rendering import pretty, render_page, url_of
+from sessions_app.pages.rendering import pretty, render_page, state_badge, url_of
 
 
 class ApproveForm(Themed, EditForm):
@@ -38,7 +37,8 @@ class ApprovalAdmin(LogAdmin):
     search_help_text = "Tool, reviewer or comment"
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Approval]:
-        return approvals_for(request, super().get_queryset(request))
+        approvals: Any = super().get_queryset(request)
+        return approvals.open_to(request.user.pk)
 
     @admin.display(description="status")
     def state(self, approval: Approval) -> str:
@@ -49,11 +49,10 @@ class ApprovalAdmin(LogAdmin):
         return Truncator(jsontext.dumps(approval.input)[:100]).chars(70)
 
     def show(self, request: HttpRequest, row: Any) -> HttpResponse:
-        given, schema = request.POST or None, _schema_of(row)
-        form = ApproveForm(given, row.input, schema)
+        form = ApproveForm(given := request.POST or None, row)
         if given:
-            answer = form if given.get("decision") == "approve" else RejectForm(given, {}, {})
-            if _is_settled(request, row, answer):
+            answer = form if given.get("decision") == "approve" else RejectForm(given, row)
+            if _is_settled(request, answer):
                 return redirect(url_of(row))
         return render_page(
             request,
@@ -70,14 +69,9 @@ class ApprovalAdmin(LogAdmin):
         )
 
 
-def _schema_of(approval: Approval) -> jsontext.Json:
-    spec = approval.run.plan.load().spec_of(approval.name) if approval.run.plan else None
-    return spec.input_schema if spec else {}
-
-
-def _is_settled(request: HttpRequest, approval: Approval, form: DecisionForm) -> bool:
+def _is_settled(request: HttpRequest, form: DecisionForm) -> bool:
     try:
-        return decide(request.user, approval, form)
+        return form.decide(request.user)
     except RelayError as error:
         messages.error(request, error.message)
         return True

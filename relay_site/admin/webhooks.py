@@ -11,12 +11,13 @@ from django.utils.html import format_html, format_html_join
 from relay_site.notices import outbox, webhooks
 from runs_app.models import Delivery, Notice, Webhook
 from sessions_app.pages.access import access_of
-from sessions_app.pages.base import ReadOnlyAdmin, TenantAdmin
+from sessions_app.pages.base import TenantAdmin
+from sessions_app.pages.filters import PeriodFilter
 from sessions_app.pages.forms import NamesField, TenantForm
+from sessions_app.pages.logs import LogAdmin
 from sessions_app.pages.registry import Menu, row_page
-from sessions_app.pages.rendering import badge, form_page, show_once, url_of
+from sessions_app.pages.rendering import form_page, show_once, state_badge, url_of
 
-TONES = {"delivered": "good", "pending": "warn", "failed": "bad"}
 SECRET_ADVICE = "Give it to the receiver, which checks each request's signature with it."
 
 
@@ -104,22 +105,21 @@ def rotate(request: HttpRequest, webhook: Webhook) -> HttpResponse:
 
 
 @admin.register(Delivery)
-class DeliveryAdmin(ReadOnlyAdmin):
+class DeliveryAdmin(LogAdmin):
     menu = Menu("Activity", "outgoing_mail", 50)
     intro = "The last 30 days of webhooks, Slack messages and emails to reviewers."
-    list_display = ("created_at", "event", "recipient", "state", "last_answer")
-    list_filter = ("status", "webhook")
+    id_prefix = "ntc"
+    list_display = ("time", "event", "recipient", "state", "last_answer")
+    list_filter = (PeriodFilter, "status", "webhook")
     list_select_related = ("webhook", "user")
     fields = ("id", "event", "recipient", "run_id", "call_id", "state", "due_at", "log")
-    ordering = ("-id",)
-    sortable_by = ()
 
     def recipient(self, delivery: Delivery) -> str:
         return f"Email to {delivery.user}" if delivery.user_id else str(delivery.webhook)
 
     @admin.display(description="status")
     def state(self, delivery: Delivery) -> str:
-        return badge(delivery.get_status_display(), TONES.get(delivery.status, ""))
+        return state_badge(delivery.status)
 
     def last_answer(self, delivery: Delivery) -> str:
         return delivery.attempts[-1]["outcome"] if delivery.attempts else ""

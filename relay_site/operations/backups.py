@@ -30,9 +30,7 @@ def back_up(path: Path) -> None:
         draft = Path(folder) / path.name
         draft.touch(mode=0o600)
         if bulk.ON_POSTGRES:
-            with _opened(draft), transaction.atomic(FILE), transaction.atomic():
-                connection.cursor().execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
-                _copy("default", FILE)
+            _copy_snapshot(draft)
         else:
             connection.cursor().execute("VACUUM INTO %s", [str(draft)])
         draft.rename(path)
@@ -40,47 +38,50 @@ def back_up(path: Path) -> None:
 
 def load(path: Path) -> None:
     """Fill the empty database from a backup of this or an earlier release, in a transaction."""
-    with tempfile.TemporaryDirectory(dir=settings.RELAY_DATA_DIR) as folder:
-        copy = Path(shutil.copy(path, folder))
-        try:
-            with _opened(copy):
-                _check(path)
-                _copy(FILE, "default")
-        except InvalidToken:
-            raise CommandError(
-                "Set RELAY_SECRET_KEY to the key that the backup was made with."
-            ) from None
-        except _Unreadable as error:
-            raise CommandError(f"{path} is not a Relay backup: {error}") from None
+    with (
+        tempfile.TemporaryDirectory(dir=settings.RELAY_DATA_DIR) as folder,
+        _opened(Path(shutil.copy(path, folder))),
+    ):
+        _upgrade(path)
+        _copy(FILE, "default")
     Lease.objects.all().delete()
     rebuild()
 
 
-class _Unreadable(Exception):
-    pass
-
-
-def _check(path: Path) -> None:
-    loader = MigrationExecutor(connections[FILE]).loader
-    if set(loader.applied_migrations) - set(loader.graph.nodes):
-        raise CommandError(f"{path} is from a later release. Upgrade Relay first.")
-    if not Installation.objects.using(FILE).first():
-        raise _Unreadable("it holds no installation.")
-
-
 @contextmanager
 def _opened(path: Path) -> Iterator[None]:
-    """Connect to the file, and bring its tables up to date."""
     options = {"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": path}}
     connections.settings[FILE] = connections.configure_settings(options)["default"]
     try:
-        try:
-            call_command("migrate", database=FILE, verbosity=0, interactive=False)
-        except DatabaseError as error:
-            raise _Unreadable(f"{error}.") from None
         yield
     finally:
         connections[FILE].close()
+
+
+def _copy_snapshot(draft: Path) -> None:
+    with _opened(draft):
+        _migrate()
+        with transaction.atomic(FILE), transaction.atomic():
+            connection.cursor().execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+            _copy("default", FILE)
+
+
+def _migrate() -> None:
+    call_command("migrate", database=FILE, verbosity=0, interactive=False)
+
+
+def _upgrade(path: Path) -> None:
+    """Bring the opened copy of the backup up to this release, or say why it cannot be restored."""
+    try:
+        loader = MigrationExecutor(connections[FILE]).loader
+        if set(loader.applied_migrations) - set(loader.graph.nodes):
+            raise CommandError(f"{path} is from a later release. Upgrade Relay first.")
+        _migrate()
+        Installation.objects.using(FILE).get()
+    except (DatabaseError, Installation.DoesNotExist) as error:
+        raise CommandError(f"{path} is not a Relay backup: {error}") from None
+    except InvalidToken:
+        raise CommandError("Set RELAY_SECRET_KEY to the key that made the backup.") from None
 
 
 def _copy(source: str, target: str) -> None:

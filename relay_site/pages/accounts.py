@@ -7,18 +7,14 @@ from django.conf import settings
 from django.contrib import admin
 from django.contrib.auth import forms as auth_forms
 from django.contrib.auth import views
-from django.contrib.auth.decorators import login_required
 from django.contrib.auth.mixins import LoginRequiredMixin
 from django.contrib.auth.models import User
 from django.contrib.messages.views import SuccessMessageMixin
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect
-from django.urls import path, reverse_lazy
-from django.views.decorators.cache import never_cache
+from django.urls import reverse_lazy
 from django.views.generic import FormView, UpdateView
 
 from sessions_app import throttle
-from sessions_app.pages.access import access_of
 from sessions_app.pages.forms import Themed
 from sessions_app.pages.rendering import origin_of, render_page
 from sessions_app.passwords import mail_reset_links
@@ -128,9 +124,8 @@ class AskForReset(AccountPage, FormView):
 
     def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
         if not settings.EMAIL_URL:
-            return notice(
-                request, self.title, "This Relay sends no email. Ask its operator for a link."
-            )
+            text = "This Relay sends no email. Ask its operator for a link."
+            return plain_page(request, self.title, text)
         return super().dispatch(request, *args, **kwargs)
 
     def form_valid(self, form: ResetForm) -> HttpResponse:
@@ -149,41 +144,17 @@ class SetPassword(AccountPage, views.PasswordResetConfirmView):
     success_message = "Your password is set."
 
     def render_to_response(self, context: Any, **options: Any) -> HttpResponse:
-        return (
-            super().render_to_response(context, **options)
-            if self.validlink
-            else spent(self.request)
-        )
+        if not self.validlink:
+            return dead_link(self.request)
+        return super().render_to_response(context, **options)
 
 
-def notice(request: HttpRequest, title: str, text: str) -> HttpResponse:
+def plain_page(request: HttpRequest, title: str, text: str) -> HttpResponse:
     return render_page(request, AccountPage.template_name, title, view={"text": text})
 
 
-def spent(request: HttpRequest) -> HttpResponse:
-    response = notice(
-        request, "This link no longer works", "It was used, or has expired. Ask for another."
-    )
+def dead_link(request: HttpRequest) -> HttpResponse:
+    text = "It has been used or withdrawn, or has expired. Ask for another."
+    response = plain_page(request, "This link no longer works", text)
     response.status_code = 404
     return response
-
-
-@never_cache
-@login_required
-def switch(request: HttpRequest) -> HttpResponse:
-    """Choose a tenant. Reading the request's access is what switches to the one that it names."""
-    tenants, then = access_of(request).tenants, request.GET.get("next", "")
-    if request.method == "POST":
-        return redirect(then if then.startswith("/admin/") else "admin:index")
-    return render_page(request, "admin/relay/switch.html", "Choose a tenant", tenants=tenants)
-
-
-urlpatterns = [
-    path("login/", SignIn.as_view(), name="login"),
-    path("logout/", views.LogoutView.as_view(next_page="admin:login"), name="logout"),
-    path("password_change/", ChangePassword.as_view(), name="password_change"),
-    path("email/", ChangeEmail.as_view(), name="email_change"),
-    path("password_reset/", AskForReset.as_view(), name="password_reset"),
-    path("password_reset/<uidb64>/<token>/", SetPassword.as_view(), name="set_password"),
-    path("switch/", switch, name="switch"),
-]

@@ -8,7 +8,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.views.decorators.cache import never_cache
 
-from relay_site.pages.accounts import notice, spent
+from relay_site.pages.accounts import AccountPage, dead_link, plain_page
 from sessions_app.invitations import accept, open_invitation
 from sessions_app.models import Invitation
 from sessions_app.pages.access import TENANT_FIELD
@@ -26,11 +26,11 @@ class NewAccountForm(Themed, forms.UserCreationForm):
 @never_cache
 def join(request: HttpRequest, token: str) -> HttpResponse:
     if not (invitation := open_invitation(token)):
-        return spent(request)
+        return dead_link(request)
     user: Any = request.user
     if invitation.tenant.members.filter(user=user.pk).exists():
         text = "The link is still unused: pass it on to the person whom it is for."
-        return notice(request, f"You are already in {invitation.tenant}", text)
+        return plain_page(request, f"You are already in {invitation.tenant}", text)
     form = None if user.pk else NewAccountForm(request.POST or None)
     if request.method == "POST" and (form is None or form.is_valid()):
         return _enter(request, invitation, form.save(commit=False) if form else user)
@@ -38,13 +38,13 @@ def join(request: HttpRequest, token: str) -> HttpResponse:
     view = {"text": text, "button": f"Join as {user}" if user.pk else "Create my account"}
     title = f"Join {invitation.tenant}"
     return render_page(
-        request, "admin/relay/account.html", title, form=form, view=view, offers_sign_in=not user.pk
+        request, AccountPage.template_name, title, form=form, view=view, offers_sign_in=not user.pk
     )
 
 
 def _enter(request: HttpRequest, invitation: Invitation, user: User) -> HttpResponse:
     if not accept(invitation, user):
-        return spent(request)
+        return dead_link(request)
     login(request, user)
     request.session[TENANT_FIELD] = str(invitation.tenant_id)
     return redirect("admin:index")

@@ -83,17 +83,15 @@ class RelaySite(UnfoldAdminSite):
     def extra_context(self, context: dict[str, Any], request: HttpRequest) -> dict[str, Any]:
         access = access_of(request)
         tenants = list(access.tenants[: TENANTS_IN_MENU + 1])
-        return (
-            context
-            | THEME
-            | {
-                "access": access,
-                "site_header": access.chosen or ("All tenants" if access.is_operator else "Relay"),
-                "site_subheader": _role(request),
-                "site_dropdown": tenants[:TENANTS_IN_MENU] if len(tenants) > 1 else [],
-                "has_more_tenants": len(tenants) > TENANTS_IN_MENU,
-            }
-        )
+        return {
+            **context,
+            **THEME,
+            "access": access,
+            "site_header": access.chosen or ("All tenants" if access.is_operator else "Relay"),
+            "site_subheader": _role(request),
+            "site_dropdown": tenants[:TENANTS_IN_MENU] if len(tenants) > 1 else [],
+            "has_more_tenants": len(tenants) > TENANTS_IN_MENU,
+        }
 
     def get_sidebar_list(self, request: HttpRequest) -> list[dict[str, Any]]:
         top = [_item(request, "Home", "space_dashboard", reverse("admin:index"))]

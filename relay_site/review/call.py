@@ -9,8 +9,9 @@ from yarl import URL
 
 from relay_site.review.conversation import Conversation
 from runs_app.models import Approval
+from runs_app.models.plans import load_plan
 from sessions_app.jsontext import Json
-from skills_app.catalog import Catalog, catalog_of
+from skills_app.catalog import catalog_of
 from skills_app.models import Tool
 from skills_app.tools.base import ToolSpec
 
@@ -46,23 +47,16 @@ class CallPage:
         """It is decided, and the run is still at work on what follows from that."""
         return self.status != "pending" and self.approval.run.status in ("queued", "running")
 
-    @cached_property
-    def spec(self) -> ToolSpec | None:
-        plan = self.approval.run.plan
-        return plan.load().spec_of(self.approval.name) if plan else None
-
     @property
-    def schema(self) -> Json:
-        return self.spec.input_schema if self.spec else {}
-
-    @cached_property
-    def _catalog(self) -> Catalog:
-        return catalog_of(self.approval.tenant_id, self.approval.tenant.revision)
+    def description(self) -> str:
+        spec = _spec_of(self.approval)
+        return spec.description if spec else ""
 
     @property
     def destination(self) -> str:
         """A URL's path and query may hold a secret, so a reviewer sees only its host."""
-        source = self._catalog.sources.get(self.approval.name)
+        tenant = self.approval.tenant
+        source = catalog_of(tenant.pk, tenant.revision).sources.get(self.approval.name)
         if self.status != "pending" or source is None:
             return ""
         if isinstance(source, Tool):
@@ -76,17 +70,22 @@ class CallPage:
     @cached_property
     def fields(self) -> list[Field]:
         asked, approved = self.approval.input, self.approval.approved_input
-        final = asked if approved is None else approved
+        final, schema = asked if approved is None else approved, schema_of(self.approval)
         return [
             Field(
                 name,
                 final.get(name),
-                description_of(self.schema, name),
+                description_of(schema, name),
                 None if _same(asked, final, name) else [asked[name]] if name in asked else [],
                 is_removed=name not in final,
             )
             for name in asked | final
         ]
+
+
+def schema_of(approval: Approval) -> Json:
+    spec = _spec_of(approval)
+    return spec.input_schema if spec else {}
 
 
 def property_of(schema: Json, name: str) -> Json:
@@ -97,6 +96,12 @@ def property_of(schema: Json, name: str) -> Json:
 
 def description_of(schema: Json, name: str) -> str:
     return property_of(schema, name).get("description", "")
+
+
+def _spec_of(approval: Approval) -> ToolSpec | None:
+    """The tool as the run knew it. Erasing a tenant removes its plans."""
+    plan_id = approval.run.plan_id
+    return load_plan(plan_id).spec_of(approval.name) if plan_id else None
 
 
 def _same(one: Json, other: Json, name: str) -> bool:

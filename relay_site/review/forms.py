@@ -7,10 +7,14 @@ from django.core.exceptions import ValidationError
 from django.utils.text import normalize_newlines
 
 from relay_site.api.approvals import MAX_COMMENT
-from relay_site.review.call import description_of, property_of
+from relay_site.review.call import description_of, property_of, schema_of
 from relay_site.review.legible import escaped_json, has_hidden, revealed
+from runs_app import service
+from runs_app.models import Approval
 from sessions_app import jsontext
+from sessions_app.errors import RelayError
 from sessions_app.jsontext import Json
+from sessions_app.roles import actor_of
 
 MAX_FIELDS = 40  # a larger input is edited as one JSON text
 MAX_ONE_LINE = 70
@@ -26,8 +30,30 @@ class DecisionForm(forms.Form):
         widget=forms.TextInput({"autocomplete": "off"}),
     )
 
-    def __init__(self, data: Any, input: Json, schema: Json) -> None:
+    def __init__(self, data: Any, approval: Approval) -> None:
         super().__init__(data, label_suffix="")
+        self.approval = approval
+
+    def decide(self, user: Any) -> bool:
+        """Returns whether it did. If not, the form says why."""
+        if not self.is_valid():
+            return False
+        decision = service.Decision(
+            self.approves,
+            actor_of(user),
+            user_id=user.pk,
+            tool_call_id=self.approval.pk,
+            input=self.edited_input(),
+            comment=self.cleaned_data["comment"],
+        )
+        service.decide(self.approval.tenant, self.approval.run_id, decision)
+        return True
+
+    def agrees_with(self, decided: Approval) -> bool:
+        if not self.approves:
+            return decided.status == "rejected"
+        edited = self.edited_input()
+        return decided.approved_input == (decided.input if edited is None else edited)
 
     def edited_input(self) -> Json | None:
         return None
@@ -45,8 +71,9 @@ class RejectForm(DecisionForm):
 
 
 class EditForm(DecisionForm):
-    def __init__(self, data: Any, input: Json, schema: Json) -> None:
-        super().__init__(data, input, schema)
+    def __init__(self, data: Any, approval: Approval) -> None:
+        super().__init__(data, approval)
+        input, schema = approval.input, schema_of(approval)
         names = list(input | schema.get("properties", {}))
         # Numbered, because a property's name may be anything, `comment` included.
         self._names = {f"field-{at}": name for at, name in enumerate(names)}
@@ -68,7 +95,16 @@ class EditForm(DecisionForm):
             return values["input"]
         return {name: values[key] for key, name in self._names.items() if values[key] is not ABSENT}
 
-    def add_problem(self, problem: str) -> None:
+    def decide(self, user: Any) -> bool:
+        try:
+            return super().decide(user)
+        except RelayError as error:
+            if not (error.details and "input" in error.details):
+                raise
+            self._add_problem(error.details["input"][0])
+            return False
+
+    def _add_problem(self, problem: str) -> None:
         """Show the schema's complaint beside the field that it begins by naming."""
         place = problem.partition(": ")[0]
         named = (key for key, name in self._names.items() if f"{place}.".startswith(f"{name}."))

@@ -17,9 +17,8 @@ from relay_site.review.access import approvals_of, waiting
 from relay_site.review.call import CallPage
 from relay_site.review.changes import Changes
 from relay_site.review.conversation import Conversation
-from relay_site.review.forms import FORMS, DecisionForm, EditForm
+from relay_site.review.forms import FORMS
 from relay_site.streams.handoff import Handoff
-from runs_app import service
 from runs_app.models import Approval, Run
 from sessions_app.errors import RelayError
 from sessions_app.roles import DECIDES, READS, Seat, actor_of, tenants_of
@@ -102,52 +101,24 @@ def following(desk: Desk, id: str) -> HttpResponse:
 @for_reviewers
 def call(desk: Desk, id: str, action: str = "approve") -> HttpResponse:
     page, is_post = _page(desk, id), desk.request.method == "POST"
-    form = FORMS[action](desk.request.POST if is_post else None, page.approval.input, page.schema)
+    form = FORMS[action](desk.request.POST if is_post else None, page.approval)
     if not is_post:
         return desk.show("call", page=page, form=form, action=action)
     try:
-        if decide(desk.user, page.approval, form):
+        if form.decide(desk.user):
             return redirect("review:call", id)
     except RelayError as error:
         if error.code != "already_decided":
             raise
         page = _page(desk, id)
-        if page.approval.decided_by == actor_of(desk.user) and _agrees(page.approval, form):
+        if page.approval.decided_by == actor_of(desk.user) and form.agrees_with(page.approval):
             return redirect("review:call", id)  # a double click
         return desk.show("call", 409, page=page, came_second=True)
     return desk.show("call", 400, page=page, form=form, action=action)
 
 
-def decide(user: Any, approval: Approval, form: DecisionForm) -> bool:
-    """Returns whether it did. If not, the form says why."""
-    if not form.is_valid():
-        return False
-    decision = service.Decision(
-        form.approves,
-        actor_of(user),
-        user_id=user.pk,
-        tool_call_id=approval.pk,
-        input=form.edited_input(),
-        comment=form.cleaned_data["comment"],
-    )
-    try:
-        service.decide(approval.tenant, approval.run_id, decision)
-    except RelayError as error:
-        if not (isinstance(form, EditForm) and error.details and "input" in error.details):
-            raise
-        form.add_problem(error.details["input"][0])
-    return not form.errors
-
-
-def _agrees(approval: Approval, form: DecisionForm) -> bool:
-    if not form.approves:
-        return approval.status == "rejected"
-    edited = form.edited_input()
-    return approval.approved_input == (approval.input if edited is None else edited)
-
-
 def _page(desk: Desk, id: str) -> CallPage:
-    rows = desk.approvals.select_related("tenant", "call", "run__app", "run__plan")
+    rows = desk.approvals.select_related("tenant", "call", "run__app")
     if not (approval := rows.filter(pk=id).first()):
         raise Http404
     before = desk.request.GET.get("before", "")

@@ -9,14 +9,15 @@ from django.utils.safestring import SafeString
 
 from relay_site.review import legible
 from sessions_app import jsontext
+from sessions_app.pages.rendering import tone_of
 
 MAX_IN_SUMMARY = 4
 MAX_SUMMARY_VALUE = 60
-TONES = {"approved": "good", "rejected": "bad", "pending": "warn"}
 
 register = template.Library()
 register.filter("readable", legible.readable)
 register.filter("has_hidden", legible.has_hidden)
+register.filter("tone", tone_of)
 
 
 @register.filter
@@ -42,11 +43,6 @@ def summary(input: jsontext.Json) -> list[tuple[str, str]]:
     fields = list(input.items())
     shown = [(_brief(key), _brief(value)) for key, value in fields[:MAX_IN_SUMMARY]]
     return shown + ([("", f"+{len(fields) - len(shown)} more")] if len(fields) > len(shown) else [])
-
-
-@register.filter
-def tone(status: str) -> str:
-    return TONES.get(status, "")
 
 
 @register.filter

@@ -1,17 +1,11 @@
 """Tool calls as one person may see them. A tool that names its reviewers shows only to them."""
 
 from dataclasses import dataclass
-from typing import Any
 
-from django.db.models import QuerySet
 from django.http import HttpRequest
 
 from runs_app.models import Approval, ToolCall
 from sessions_app.pages.rendering import pretty, url_of
-
-
-def approvals_for(request: HttpRequest, approvals: Any) -> QuerySet[Approval]:
-    return approvals.open_to(request.user.pk)
 
 
 @dataclass(frozen=True)
@@ -34,15 +28,10 @@ class ShownCall:
 
     @property
     def edited_input(self) -> str:
-        is_edited = self.approval and self.approval.approved_input not in (
-            None,
-            self.approval.input,
-        )
-        return (
-            pretty(self.approval.approved_input)
-            if self.approval and is_edited and not self.is_hidden
-            else ""
-        )
+        approval = self.approval
+        if self.is_hidden or not approval or approval.approved_input in (None, approval.input):
+            return ""
+        return pretty(approval.approved_input)
 
     @property
     def output(self) -> str:

@@ -34,10 +34,9 @@ class EndUserForm(Themed, forms.Form):
     user_id = forms.CharField(label="User id", strip=False)
 
     def clean_user_id(self) -> str:
-        user_id, tenant = self.cleaned_data["user_id"], self.tenant
-        if not any(
-            rows.filter(user_id=user_id).exists() for rows in (tenant.profiles, tenant.sessions)
-        ):
+        user_id = self.cleaned_data["user_id"]
+        places = (self.tenant.profiles, self.tenant.sessions)
+        if not any(rows.filter(user_id=user_id).exists() for rows in places):
             raise forms.ValidationError("No session or profile has this user.")
         return user_id
 
@@ -84,11 +83,9 @@ class RetentionForm(OwnSettingsForm):
 @site_page("retention", "Retention", menu=Menu("Settings", "auto_delete", 45))
 def retention(request: HttpRequest) -> HttpResponse:
     form = RetentionForm(request)
-    return (
-        form.commit()
-        if form.is_valid()
-        else form_page(request, "Retention", form=form, button="Save")
-    )
+    if form.is_valid():
+        return form.commit()
+    return form_page(request, "Retention", form=form, button="Save")
 
 
 def _record(request: HttpRequest, tenant: Tenant, kind: str, name: str) -> None:

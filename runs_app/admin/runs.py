@@ -12,12 +12,14 @@ from django.utils.text import Truncator
 from runs_app import service
 from runs_app.admin.calls import shown_calls
 from runs_app.admin.timeline import timeline
-from runs_app.admin.words import IN_DOLLARS, cost, duration, state_badge
+from runs_app.admin.words import IN_DOLLARS, cost, duration
 from runs_app.models import Run
+from runs_app.models.plans import load_plan
 from sessions_app.pages.export import exportable
-from sessions_app.pages.logs import LogAdmin, PeriodFilter, value_filter
+from sessions_app.pages.filters import PeriodFilter, value_filter
+from sessions_app.pages.logs import LogAdmin
 from sessions_app.pages.registry import Menu, row_page
-from sessions_app.pages.rendering import form_page, pretty, render_page, url_of
+from sessions_app.pages.rendering import form_page, pretty, render_page, state_badge, url_of
 from sessions_app.pages.scoping import visible
 from skills_app.models import Agent, Skill
 
@@ -85,7 +87,7 @@ class RunAdmin(LogAdmin):
             skills=_versions(row),
             started_by=f"key {row.key}" if row.key else tried_by(row),
             session_url=url_of(row.session),
-            steps=timeline(row, shown_calls(request, [row.pk]), pretty(context)),
+            spans=timeline(row, shown_calls(request, [row.pk]), pretty(context)),
         )
 
 
@@ -96,10 +98,8 @@ def tried_by(run: Run) -> str:
 
 def _versions(run: Run) -> list[tuple[str, int, str]]:
     """The run's skills, each with its version and, unless it has been deleted, a link to that."""
-    used = run.plan.content["skills"] if run.plan else {}
-    skills = run.tenant.skills.filter(name__in=used, created_at__lte=run.created_at).only(
-        "name", "tenant"
-    )
+    used = load_plan(run.plan_id).skills if run.plan_id else {}
+    skills = run.tenant.skills.filter(name__in=used, created_at__lte=run.created_at)
     links = {each.name: f"{url_of(each, 'versions')}?number={used[each.name]}" for each in skills}
     return [(name, number, links.get(name, "")) for name, number in used.items()]
 

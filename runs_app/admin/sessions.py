@@ -6,10 +6,11 @@ from django.contrib import admin
 from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 
-from runs_app.admin.calls import ShownCall, approvals_for, shown_calls
+from runs_app.admin.calls import ShownCall, shown_calls
 from runs_app.models import Approval, Run
 from sessions_app.models import App, Message, Session
-from sessions_app.pages.logs import LogAdmin, PeriodFilter, value_filter
+from sessions_app.pages.filters import PeriodFilter, value_filter
+from sessions_app.pages.logs import LogAdmin
 from sessions_app.pages.registry import Menu
 from sessions_app.pages.rendering import pretty, render_page, url_of
 from sessions_app.pages.scoping import visible
@@ -19,7 +20,7 @@ MESSAGES_PER_PAGE = 100
 _ASIDES = (Message.Kind.NOTE, Message.Kind.SUMMARY)
 
 
-class Turn(NamedTuple):
+class ShownMessage(NamedTuple):
     message: Message
     text: str
     calls: list[ShownCall]
@@ -43,11 +44,8 @@ class SessionAdmin(LogAdmin):
 
     def exactly(self, request: HttpRequest, term: str) -> Q:
         apps = list(visible(request, App.objects.values_list("pk", flat=True)))
-        return Q(
-            pk__in=list(
-                Session.objects.filter(app__in=apps, name=term).values_list("pk", flat=True)
-            )
-        )
+        named = Session.objects.filter(app__in=apps, name=term)
+        return Q(pk__in=list(named.values_list("pk", flat=True)))
 
     def show(self, request: HttpRequest, row: Any) -> HttpResponse:
         said = row.messages.exclude(kind=Message.Kind.RESULTS).order_by("-position")
@@ -55,14 +53,15 @@ class SessionAdmin(LogAdmin):
             said = said.filter(position__lt=int(before[:9]))
         if _has_hidden_calls(request, row):
             said = said.exclude(kind__in=_ASIDES)
-        page = list(said[:MESSAGES_PER_PAGE])[::-1]
+        found = list(said[: MESSAGES_PER_PAGE + 1])
+        page = found[:MESSAGES_PER_PAGE][::-1]
         return render_page(
             request,
             "admin/relay/session.html",
             "Session",
             row,
-            turns=_turns(request, page),
-            earlier=page and page[0].position,
+            transcript=_shown(request, page),
+            earlier=page[0].position if len(found) > len(page) else None,
             is_latest=not before,
             runs_url=f"{url_of(Run)}?session_id={row.pk}",
         )
@@ -70,10 +69,10 @@ class SessionAdmin(LogAdmin):
 
 def _has_hidden_calls(request: HttpRequest, session: Session) -> bool:
     approvals = Approval.objects.filter(run__session=session)
-    return approvals_for(request, approvals).count() < approvals.count()
+    return approvals.open_to(request.user.pk).count() < approvals.count()
 
 
-def _turns(request: HttpRequest, page: list[Message]) -> list[Turn]:
+def _shown(request: HttpRequest, page: list[Message]) -> list[ShownMessage]:
     waiting: dict[tuple[str, str], list[ShownCall]] = {}
     for shown in shown_calls(request, list({each.run_id for each in page})):
         waiting.setdefault((shown.call.run_id, shown.call.block_id), []).append(shown)
@@ -84,6 +83,6 @@ def _turns(request: HttpRequest, page: list[Message]) -> list[Turn]:
         return [waiting[use].pop() for use in reversed(uses) if waiting.get(use)][::-1]
 
     return [
-        Turn(each, pretty(each.text), calls_of(each), url_of(Run(pk=each.run_id)))
+        ShownMessage(each, pretty(each.text), calls_of(each), url_of(Run(pk=each.run_id)))
         for each in reversed(page)
     ][::-1]

@@ -2,20 +2,52 @@
 
 from collections import defaultdict
 from datetime import date, datetime, timedelta
+from decimal import Decimal
 from itertools import accumulate
 from typing import Any
 
 from django.db.models import Count, Exists, OuterRef, QuerySet, Sum, Value
 
+from runs_app.admin.words import duration
 from runs_app.models import Approval, Run, Usage
 from runs_app.models.usage import PER_USD
 from sessions_app.ids import first_id_at
+from sessions_app.pages.filters import periods
+from sessions_app.pages.rendering import dollars
 
+DAYS = 14
 LATENCY_SAMPLE = 100
 DAY = timedelta(days=1)
 
 
-def counts(runs: QuerySet[Run], days: list[datetime]) -> list[int]:
+def figures(runs: QuerySet[Run], usage: QuerySet[Usage], budget: Decimal | None) -> dict[str, Any]:
+    today, first = periods()["today"][0], periods()["this-month"][0]
+    days = [today - DAY * ago for ago in reversed(range(DAYS))]
+    month = [day for at in range(31) if (day := first + DAY * at).month == first.month]
+    spend = _spent_so_far(usage, month[: today.day])
+    started, failed = _counts(runs, days), _counts(runs.filter(status="failed"), days)
+    took = _latencies(runs, days)
+    typical = _percentile([each for day in took for each in day], 0.5)
+    return {
+        "spent": dollars(spend[-1]),
+        "run_count": sum(started),
+        "failed_count": sum(failed),
+        "failed_percent": 100 * sum(failed) / (sum(started) or 1),
+        "latency": "none" if typical is None else duration(timedelta(seconds=typical)),
+        "charts": {
+            "days": [f"{day:%b} {day.day}" for day in days],
+            "month": [f"{day:%b} {day.day}" for day in month],
+            "spend": spend,
+            "budget": None if budget is None else float(budget),
+            "runs": started,
+            "failed": failed,
+            "median": [_percentile(day, 0.5) for day in took],
+            "slow": [_percentile(day, 0.95) for day in took],
+        },
+    }
+
+
+def _counts(runs: QuerySet[Run], days: list[datetime]) -> list[int]:
     first, *others = [
         _of_day(runs, day).values_list(Value(at)).annotate(count=Count("*"))
         for at, day in enumerate(days)
@@ -23,7 +55,7 @@ def counts(runs: QuerySet[Run], days: list[datetime]) -> list[int]:
     return [count for _, count in sorted(first.union(*others, all=True))]
 
 
-def latencies(runs: QuerySet[Run], days: list[datetime]) -> list[list[float]]:
+def _latencies(runs: QuerySet[Run], days: list[datetime]) -> list[list[float]]:
     """The seconds that each day's last runs took, but for those that waited for a person."""
     done, waited = runs.filter(status="done"), Exists(Approval.objects.filter(run=OuterRef("pk")))
     spans = (
@@ -41,11 +73,11 @@ def latencies(runs: QuerySet[Run], days: list[datetime]) -> list[list[float]]:
     return [by_day[day.date()] for day in days]
 
 
-def percentile(values: list[float], share: float) -> float | None:
+def _percentile(values: list[float], share: float) -> float | None:
     return round(sorted(values)[round((len(values) - 1) * share)], 3) if values else None
 
 
-def spent_so_far(usage: QuerySet[Usage], days: list[datetime]) -> list[float]:
+def _spent_so_far(usage: QuerySet[Usage], days: list[datetime]) -> list[float]:
     """Dollars from the first day until each."""
     daily: Any = dict(
         usage.filter(day__gte=days[0].date()).values_list("day").annotate(Sum("cost"))

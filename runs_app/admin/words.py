@@ -1,28 +1,13 @@
-"""How states, times and money read on the pages."""
+"""How times and money read on the pages."""
 
 from datetime import timedelta
 
 from django.db.models import F
 
 from runs_app.models.usage import PER_USD
-from sessions_app.pages.rendering import badge, dollars
+from sessions_app.pages.rendering import dollars
 
 IN_DOLLARS = F("cost") / float(PER_USD)
-
-_TONES = {
-    "good": ("done", "approved"),
-    "warn": ("awaiting_approval", "pending"),
-    "bad": ("failed", "rejected"),
-    "info": ("queued", "running"),
-}
-
-
-def tone_of(state: str) -> str:
-    return next((tone for tone, states in _TONES.items() if state in states), "")
-
-
-def state_badge(state: str) -> str:
-    return badge(state.replace("_", " "), tone_of(state))
 
 
 def cost(nanos: int) -> str:

@@ -11,11 +11,10 @@ from sessions_app.changes import HIDDEN
 from sessions_app.models import Change, Configuration, Tenant
 from sessions_app.pages.diffs import diff
 from sessions_app.pages.export import exportable
-from sessions_app.pages.logs import LogAdmin, PeriodFilter, value_filter
+from sessions_app.pages.filters import PeriodFilter, value_filter
+from sessions_app.pages.logs import LogAdmin
 from sessions_app.pages.registry import Menu
-from sessions_app.pages.rendering import badge, render_page
-
-TONES = {"created": "good", "updated": "info", "deleted": "bad"}
+from sessions_app.pages.rendering import render_page, state_badge
 
 
 def _kinds(request: HttpRequest) -> list[str]:
@@ -39,17 +38,26 @@ class ChangeAdmin(LogAdmin):
 
     @admin.display(description="action")
     def did(self, change: Change) -> str:
-        return badge(change.action, TONES[change.action])
+        return state_badge(change.action)
 
     def changed(self, change: Change) -> str:
         names = change.fields if change.action == Change.Action.UPDATED else ()
         return Truncator(", ".join(names).replace("_", " ")).chars(60)
 
     def show(self, request: HttpRequest, row: Any) -> HttpResponse:
-        secrets = {name: (None, HIDDEN) for name, pair in row.fields.items() if HIDDEN in pair}
-        was_created = row.action == Change.Action.CREATED
-        changed = diff({k: v for k, v in (row.fields | secrets).items() if v[1] or not was_created})
-        return render_page(request, "admin/relay/change.html", "Change", row, diff=changed)
+        return render_page(
+            request, "admin/relay/change.html", "Change", row, diff=diff(_shown(row))
+        )
+
+
+def _shown(change: Change) -> dict[str, Any]:
+    """A secret shows as set anew, and a new row by only the fields that it fills."""
+    pairs = {
+        name: (None, HIDDEN) if HIDDEN in pair else pair for name, pair in change.fields.items()
+    }
+    if change.action == Change.Action.CREATED:
+        return {name: (old, new) for name, (old, new) in pairs.items() if new}
+    return pairs
 
 
 exportable(Change, "created_at", "tenant__slug", "actor", "action", "kind", "name", "fields")

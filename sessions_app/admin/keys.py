@@ -63,13 +63,9 @@ class KeyForm(TenantForm):
             self.initial.setdefault("app", apps.queryset.order_by("pk").first())  # type: ignore[attr-defined]
 
     def clean(self) -> None:
-        app, name = (
-            self.cleaned_data.get("app", self.instance.app_id),
-            self.cleaned_data.get("name"),
-        )
-        if self.tenant.apikeys.filter(app=app, name=name, revoked_at=None).exclude(
-            pk=self.instance.pk
-        ):
+        app = self.cleaned_data.get("app", self.instance.app_id)
+        others = self.tenant.apikeys.filter(app=app, revoked_at=None).exclude(pk=self.instance.pk)
+        if others.filter(name=self.cleaned_data.get("name")).exists():
             raise forms.ValidationError({"name": "Another of this app's keys has this name."})
 
 

@@ -18,8 +18,8 @@ from sessions_app.pages.registry import site_page
 
 BATCH = 500
 
-# Spreadsheets skip blanks before a formula, and some take the full-width signs for these.
-# Where a cell could begin with one. In many countries a spreadsheet also splits at semicolons.
+# Where a cell could begin with a formula. Some spreadsheets also split at semicolons.
+# They skip blanks before the sign, and some take the full-width signs for these.
 _FORMULA = re.compile(
     r"(?:^|(?<=[;\r\n]))(?=[\s\ufeff\u200b\"]{0,64}[-=+@\uff0d\uff1d\uff0b\uff20])|^(?=[\s\ufeff\u200b])"
 )

@@ -12,6 +12,7 @@ from django.db import transaction
 from django.db.models import UniqueConstraint
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
+from django.utils.text import normalize_newlines
 from unfold import widgets
 
 from sessions_app import changes, jsontext
@@ -65,7 +66,7 @@ class TenantForm(Themed, forms.ModelForm):
     def _post_clean(self) -> None:
         for name, value in self.cleaned_data.items():
             if isinstance(value, str):  # browsers send CRLF, which would show as a change
-                self.cleaned_data[name] = value.replace("\r\n", "\n")
+                self.cleaned_data[name] = normalize_newlines(value)
         super()._post_clean()  # type: ignore[misc]
         for constraint in self.instance._meta.constraints:
             if isinstance(constraint, UniqueConstraint) and "tenant" in constraint.fields:

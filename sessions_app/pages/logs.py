@@ -1,6 +1,6 @@
 """Lists that grow without end. They are never counted, and page by id, so size costs nothing."""
 
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Any, ClassVar
 
 from django.contrib import admin
@@ -9,7 +9,6 @@ from django.contrib.admin.utils import quote
 from django.core.exceptions import ValidationError
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponse
-from django.utils import timezone
 from django.utils.formats import date_format
 from unfold.views import ChangeList
 
@@ -96,53 +95,3 @@ class LogAdmin(ReadOnlyAdmin):
     @admin.display(description="time (UTC)")
     def time(self, row: Any) -> str:
         return date_format(row.created_at, "Y-m-d H:i:s")
-
-
-class PeriodFilter(admin.SimpleListFilter):
-    title = parameter_name = "period"
-
-    def __init__(self, request: HttpRequest, params: Any, model: Any, model_admin: Any) -> None:
-        super().__init__(request, params, model, model_admin)
-        self._since = model_admin.since
-
-    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
-        return [(name, name.replace("-", " ").capitalize()) for name in periods()]
-
-    def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
-        if (name := self.value()) is None:
-            return queryset
-        if name not in periods():
-            raise IncorrectLookupParameters
-        start, end = periods()[name]
-        return queryset.filter(self._since(start), ~self._since(end) if end else Q())
-
-
-def periods() -> dict[str, tuple[datetime, datetime | None]]:
-    today = timezone.now().replace(hour=0, minute=0, second=0, microsecond=0)
-    day, month = timedelta(days=1), today.replace(day=1)
-    return {
-        "today": (today, None),
-        "yesterday": (today - day, today),
-        "last-7-days": (today - 6 * day, None),
-        "last-30-days": (today - 29 * day, None),
-        "this-month": (month, None),
-        "last-month": ((month - day).replace(day=1), month),
-    }
-
-
-def value_filter(field: str, title: str = "", offered: Any = lambda request: ()) -> Any:
-    """A filter by a field with too many rows to list its values from. Links may set any value."""
-
-    class ValueFilter(admin.SimpleListFilter):
-        parameter_name = field
-
-        def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
-            return [
-                (each, each) for each in sorted({*offered(request), self.value() or ""}) if each
-            ]
-
-        def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
-            return queryset.filter(**{field: self.value()}) if self.value() else queryset
-
-    ValueFilter.title = title or field
-    return ValueFilter

@@ -15,6 +15,14 @@ from django.utils.html import format_html
 
 MAX_SHOWN = 20_000
 
+# Of the states of runs, approvals and deliveries, and the actions of changes.
+_TONES = {
+    "good": ("done", "approved", "delivered", "created"),
+    "warn": ("awaiting_approval", "pending"),
+    "bad": ("failed", "rejected", "deleted"),
+    "info": ("queued", "running", "updated"),
+}
+
 
 def url_of(row: Model | type[Model], page: str = "") -> str:
     """The address of a row's form or a model's list, or of another of their pages."""
@@ -27,6 +35,14 @@ def url_of(row: Model | type[Model], page: str = "") -> str:
 def badge(text: object, tone: str = "") -> str:
     """A small label. The tones are good, warn, bad and info."""
     return format_html('<span class="r-badge {}">{}</span>', tone, text)
+
+
+def tone_of(state: str) -> str:
+    return next((tone for tone, states in _TONES.items() if state in states), "")
+
+
+def state_badge(state: str) -> str:
+    return badge(state.replace("_", " "), tone_of(state))
 
 
 def render_page(

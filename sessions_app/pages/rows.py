@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from django import forms
 from django.template.loader import render_to_string
+from django.utils.text import normalize_newlines
 
 
 class Column(NamedTuple):
@@ -19,17 +20,14 @@ class RowsWidget(forms.Widget):
         self.columns = columns
 
     def value_from_datadict(self, data: Any, files: Any, name: str) -> list[dict[str, str]]:
-        cells = [data.getlist(f"{name}-{column.name}") for column in self.columns]
-        rows = [
-            {
-                each.name: text.replace("\r\n", "\n").strip()
-                for each, text in zip(self.columns, row, strict=True)
-            }
-            for row in zip(*cells, strict=False)
+        names = [column.name for column in self.columns]
+        cells = [
+            [normalize_newlines(text).strip() for text in data.getlist(f"{name}-{each}")]
+            for each in names
         ]
-        return [
-            row for row in rows if any(row[each.name] for each in self.columns if not each.choices)
-        ]
+        rows = [dict(zip(names, texts, strict=True)) for texts in zip(*cells, strict=False)]
+        typed = [column.name for column in self.columns if not column.choices]
+        return [row for row in rows if any(row[each] for each in typed)]
 
     def value_omitted_from_data(self, data: Any, files: Any, name: str) -> bool:
         return False  # no cells at all means that every row was removed

@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from runs_app.models import Approval, Run
 from sessions_app.ids import first_id_at
-from sessions_app.models import Change, Session
+from sessions_app.models import Change, Message, Session
 from sessions_app.pages import export, logs
 from sessions_app.pages.rendering import url_of
 from tests.support.pages import Visitor
@@ -52,14 +52,26 @@ def test_an_edited_approval_runs_and_shows_in_the_timeline_and_transcript(tenant
         url_of(approval), decision="reject"
     )
     run, transcript = admin.get(url_of(approval.run)), admin.get(url_of(approval.run.session))
-    steps = ["Context", "Model call", "Approval of pay", "pay", "Model call", "Finished"]
-    assert run.texts(".r-step strong") == steps
+    spans = ["Context", "Model call", "Approval of pay", "pay", "Model call", "Finished"]
+    assert run.texts(".r-span strong") == spans
     assert transcript.texts(".r-said")[-1] == "Settled."
     for page in (run, transcript, admin.get(url_of(approval))):
         assert MARKUP in page and "<img src=x" not in page.html and '"amount": 50 ' in page
         assert (
             "script-src 'self' 'unsafe-eval';" in page.response.headers["Content-Security-Policy"]
         )
+
+
+def test_a_transcript_offers_earlier_messages_only_while_there_are_some(tenant, admin):
+    tenant.chat.say("Hello")
+    session = tenant.row.sessions.get()
+    prompt = session.messages.filter(position=0).values().get()
+    session.messages.bulk_create(Message(**prompt | {"position": n}) for n in range(2, 103))
+    session.messages.filter(position__lt=2).delete()  # as retention does
+    latest = admin.get(url_of(session))
+    earlier = admin.get(url_of(session) + latest.soup.select_one("[rel=prev]")["href"])
+    assert [len(page.texts(".r-said")) for page in (latest, earlier)] == [100, 1]
+    assert "Earlier messages" not in earlier
 
 
 def test_a_rejection_tells_the_model_why(tenant, admin, pause):

@@ -4,16 +4,16 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
-from django.core.management import BaseCommand, CommandError
+from django.core.management import CommandError
 
 from relay_site import setup
+from relay_site.management.base import RelayCommand
 from relay_site.operations.backups import back_up
 from sessions_app.models import Tenant
 
 
-class Command(BaseCommand):
+class Command(RelayCommand):
     help = "Write a snapshot of the database to a new file. Relay may be running."
-    requires_system_checks = ()
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("file", type=Path)

@@ -5,17 +5,15 @@ import secrets
 from argparse import ArgumentParser
 from typing import Any
 
-from django.core.exceptions import ValidationError
-from django.core.management import BaseCommand, CommandError
 from django.db import transaction
 
 from relay_site import setup
+from relay_site.management.base import RelayCommand
 from sessions_app.tenants import add_admin, create_tenant
 
 
-class Command(BaseCommand):
+class Command(RelayCommand):
     help = "Create a tenant, and print its keys. They are shown only once."
-    requires_system_checks = ()
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("slug")
@@ -26,10 +24,7 @@ class Command(BaseCommand):
 
     def handle(self, *, slug: str, admin: str | None, as_json: bool, **_: Any) -> None:
         setup.migrate()
-        try:
-            facts = _create(slug, admin)
-        except ValidationError as error:
-            raise CommandError(" ".join(error.messages)) from None
+        facts = _create(slug, admin)
         lines = (f"{name}: {value}" for name, value in facts.items())
         self.stdout.write(json.dumps(facts) if as_json else "\n".join(lines))
 

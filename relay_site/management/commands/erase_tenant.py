@@ -3,16 +3,16 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from django.core.management import BaseCommand, CommandError
+from django.core.management import CommandError
 
 from relay_site import setup
+from relay_site.management.base import RelayCommand
 from runs_app import service
 from sessions_app.models import Tenant
 
 
-class Command(BaseCommand):
+class Command(RelayCommand):
     help = "Erase a tenant's content and configuration for good. Ids, decisions and usage stay."
-    requires_system_checks = ()
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("slug")

@@ -3,15 +3,15 @@
 from typing import Any
 
 import uvloop
-from django.core.management import BaseCommand, CommandError
+from django.core.management import CommandError
 
 from relay_site import setup
+from relay_site.management.base import RelayCommand
 from relay_site.runtime import runtime
 
 
-class Command(BaseCommand):
+class Command(RelayCommand):
     help = "Work on queued runs and chores, beside the processes that serve."
-    requires_system_checks = ()
 
     def handle(self, **_: Any) -> None:
         if not setup.can_be_many():

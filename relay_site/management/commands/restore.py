@@ -5,18 +5,18 @@ from pathlib import Path
 from typing import Any
 
 from django.contrib.auth.models import User
-from django.core.management import BaseCommand, CommandError
+from django.core.management import CommandError
 from django.db import transaction
 
 from relay_site import setup
+from relay_site.management.base import RelayCommand
 from relay_site.operations import backups
 from runs_app.store.endings import fail_unfinished
 from sessions_app.models import Tenant
 
 
-class Command(BaseCommand):
+class Command(RelayCommand):
     help = "Fill an empty database from a backup, and fail the runs that were unfinished in it."
-    requires_system_checks = ()
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("file", type=Path)
@@ -36,5 +36,5 @@ class Command(BaseCommand):
             backups.load(file)
             failed = 0 if moving else fail_unfinished()
         self.stdout.write(
-            f"Restored {Tenant.objects.count()} tenants. Unfinished runs failed: {failed}."
+            f"Tenants restored: {Tenant.objects.count()}. Unfinished runs failed: {failed}."
         )

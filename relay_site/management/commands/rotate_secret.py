@@ -3,16 +3,15 @@
 from typing import Any
 
 from django.apps import apps
-from django.core.management import BaseCommand
 from django.db import transaction
 
 from relay_site import setup
+from relay_site.management.base import RelayCommand
 from sessions_app.fields import SecretField
 
 
-class Command(BaseCommand):
+class Command(RelayCommand):
     help = "Move credentials from RELAY_OLD_SECRET_KEY to RELAY_SECRET_KEY."
-    requires_system_checks = ()
 
     def handle(self, **_: Any) -> None:
         setup.migrate()

@@ -8,18 +8,23 @@ from contextlib import suppress
 from typing import Any
 
 from django.conf import settings
-from django.core.exceptions import ValidationError
-from django.core.management import BaseCommand, CommandError
+from django.core.management import CommandError
 
 from relay_site import setup
 from relay_site.demo import prepare_demo
+from relay_site.management.base import RelayCommand
 from relay_site.notices.links import SERVED_AT
 from relay_site.servers import SERVERS
 
+SERVING = """Relay is serving.
 
-class Command(BaseCommand):
+  API        {url}/v1
+  Admin      {url}/admin/
+  Data       {data}"""
+
+
+class Command(RelayCommand):
     help = "Migrate, then serve the API, sockets, pages, queued runs and chores."
-    requires_system_checks = ()
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("--host", default="127.0.0.1")
@@ -45,16 +50,10 @@ class Command(BaseCommand):
         with setup.admitted():
             url = settings.RELAY_PUBLIC_URL or f"http://{_shown(host)}:{port}"
             os.environ[SERVED_AT] = url
-            try:
-                welcome = prepare_demo(url) if demo else ""
-            except ValidationError as error:
-                raise CommandError(" ".join(error.messages)) from None
+            welcome = prepare_demo(url) if demo else ""
             _allow_many_sockets()
             listener = _listen(host, port)
-            self.stdout.write(
-                f"Relay is serving.\n\n  API        {url}/v1\n  Admin      {url}/admin/"
-            )
-            self.stdout.write(f"  Data       {settings.RELAY_DATA_DIR}{welcome}")
+            self.stdout.write(SERVING.format(url=url, data=settings.RELAY_DATA_DIR) + welcome)
             self.stdout.flush()
             SERVERS[server](listener, workers)
 

@@ -1,0 +1,16 @@
+"""What Relay's own commands share."""
+
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from django.core.management import BaseCommand, CommandError
+
+
+class RelayCommand(BaseCommand):
+    requires_system_checks = ()  # they would load every page, at every start
+
+    def execute(self, *args: Any, **options: Any) -> Any:
+        try:
+            return super().execute(*args, **options)
+        except ValidationError as error:
+            raise CommandError(" ".join(error.messages)) from None
