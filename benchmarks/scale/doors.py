@@ -52,13 +52,16 @@ class Doors:
     async def open(self, relay: Relay) -> dict[str, Door]:
         relay.tenant.save("agents", agent_id=AGENT, kind="hosted", skills=[SKILL])
         run_id = await self.fill_lists()
-        return self.reading(run_id) | self.pages(relay, run_id) | await self.sending()
+        reading = self.reading(run_id) | self.lists(relay) | self.pages(relay, run_id)
+        return reading | await self.sending()
 
     async def fill_lists(self) -> str:
         """Gives each list a full page, and the kept session the history. Returns its last run."""
-        await repeat(partial(self.caller.turn, TRANSFER, expect='"tool_call_id"'), PAGE, 8)
+        pause = partial(self.caller.turn, TRANSFER, padding=self.message.padding)
+        await repeat(partial(pause, expect='"tool_call_id"'), PAGE, 8)
         await repeat(self.turn, PAGE, 8)
-        await repeat(partial(self.turn, KEPT), len(self.message.history) // 2)
+        small_talk = partial(self.caller.turn, self.message.steps[-1:], KEPT)
+        await repeat(small_talk, len(self.message.history) // 2)
         return (await self.turn(KEPT)).run_id
 
     def reading(self, run_id: str) -> dict[str, Door]:
@@ -70,7 +73,16 @@ class Doors:
             "one run": partial(read, f"/v1/runs/{run_id}"),
             "transcript": partial(read, f"/v1/sessions/{KEPT}/messages"),
             "transcript, AI SDK": partial(read, f"{chat}/messages"),
-            **{f"list of {name}": partial(self.get, f"/v1/{name}", '"data":[{') for name in LISTS},
+        }
+
+    def lists(self, relay: Relay) -> dict[str, Door]:
+        (quiet := relay.tenant.key(app="quiet")).say("Hello", skills=[SKILL])
+        as_quiet = {"Authorization": f"Bearer {quiet.key}"}
+        rows = partial(self.get, expect='"data":[{')
+        return {
+            **{f"list of {name}": partial(rows, f"/v1/{name}") for name in LISTS},
+            "list of one session's runs": partial(rows, f"/v1/runs?session_id={KEPT}"),
+            "list of a quiet app's runs": partial(rows, "/v1/runs", headers=as_quiet),
         }
 
     def pages(self, relay: Relay, run_id: str) -> dict[str, Door]:
@@ -92,11 +104,16 @@ class Doors:
             "message, OpenAI stream": partial(self.completion, stream=True),
             "message, app socket": self.event,
             "replay, app socket": partial(self.exchange, type="resume", event_id=event_id),
+            "opening a session": self.open_session,
         }
 
     async def turn(self, session: str | None = None, *, stream: bool = False) -> Reply:
         steps, padding = self.message.steps, self.message.padding
         return await self.caller.turn(steps, session, stream=stream, padding=padding)
+
+    async def open_session(self) -> Reply:
+        path = f"/v1/sessions/{uuid.uuid4().hex}"
+        return await self.caller.fetch("PUT", path, '"id"', json={"skills": [SKILL]})
 
     async def queued(self) -> Reply:
         body = {"prompt": self.message.chat()[-1]["content"], "skills": [SKILL]}
