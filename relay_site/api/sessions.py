@@ -4,7 +4,7 @@ from typing import Any
 
 from django.db.models import QuerySet
 from rest_framework import serializers
-from rest_framework.mixins import ListModelMixin
+from rest_framework.generics import ListAPIView
 from rest_framework.request import Request
 from rest_framework.response import Response
 
@@ -44,29 +44,25 @@ class SessionView(View):
     open_to_tokens: tuple[str, ...] = ("GET",)
     serializer_class: Any = SessionShape
 
-    def sessions(self) -> QuerySet[Session]:
-        return service.sessions_of(self.caller)
+    def session_if_any(self, name: str) -> Session | None:
+        return service.sessions_of(self.caller).filter(name=name).first()
 
-    def session(self, name: str = "") -> Session:
-        """By default, the one in the path."""
-        if session := self.sessions().filter(name=name or self.id).first():
+    def session(self, name: str) -> Session:
+        if session := self.session_if_any(name):
             return session
-        raise not_found("session", name or self.id)
+        raise not_found("session", name)
 
 
-class Sessions(ListModelMixin, SessionView):
+class Sessions(SessionView, ListAPIView):
     order = "-id"
 
     def get_queryset(self) -> QuerySet[Session]:
-        return self.sessions()
-
-    def get(self, request: Request) -> Response:
-        return self.list(request)
+        return service.sessions_of(self.caller)
 
 
 class SessionDetail(SessionView):
     def get(self, request: Request, id: str) -> Response:
-        return Response(SessionShape(self.session()).data)
+        return Response(SessionShape(self.session(self.id)).data)
 
     def put(self, request: Request, id: str) -> Handoff:
         body = self.body(Audience)
@@ -81,17 +77,14 @@ class SessionDetail(SessionView):
         return later(once_warm, status=201 if created else 200)
 
     def delete(self, request: Request, id: str) -> Response:
-        service.erase_session(self.session())
+        service.erase_session(self.session(self.id))
         return Response(status=204)
 
 
-class Messages(ListModelMixin, SendMessage, SessionView):
+class Messages(SendMessage, SessionView, ListAPIView):
     open_to_tokens = ("GET", "POST")
     serializer_class = MessageShape
     order = "position"
 
     def get_queryset(self) -> QuerySet[Message]:
-        return self.session().messages.exclude(kind__in=("withdrawn", "summary"))
-
-    def get(self, request: Request, id: str) -> Response:
-        return self.list(request)
+        return self.session(self.id).messages.exclude(kind__in=("withdrawn", "summary"))

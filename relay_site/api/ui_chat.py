@@ -1,6 +1,6 @@
 """The routes behind the AI SDK's `useChat`. A chat is a session, with the server's history."""
 
-from typing import Any
+from typing import Any, cast
 
 from django.http import HttpResponseBase
 from rest_framework import serializers
@@ -16,6 +16,7 @@ from relay_site.streams.runs import MessageConsumer, TurnConsumer
 from relay_site.streams.ui_chunks import UiChunks
 from relay_site.streams.ui_messages import messages_of
 from runs_app import service
+from runs_app.models import Run
 from sessions_app.errors import invalid, not_found
 from sessions_app.jsontext import Json
 from sessions_app.models.sessions import MAX_NAME_LENGTH
@@ -30,14 +31,36 @@ class UiMessageShape(serializers.Serializer):
     metadata = serializers.JSONField(required=False, allow_null=True)
 
 
+class _Unchecked(serializers.ListField):
+    def run_child_validation(self, data: list[Any]) -> list[Any]:
+        return data
+
+
 class UiChatBody(Delivery):
     id = Text(max_length=MAX_NAME_LENGTH, help_text="The chat's id, which names its session.")
-    messages = serializers.ListField(
+    messages = _Unchecked(
         child=UiMessageShape(),
         min_length=1,
         help_text="Only one is read: a user's text, or an assistant's answered approvals.",
     )
     messageId = Text(required=False, allow_null=True)
+
+    def validate(self, body: Json) -> Json:
+        """Adds the one `message` that is meant. The client posts its whole history around it."""
+        at, shape = _place_meant(body), cast(_Unchecked, self.fields["messages"]).child
+        try:
+            return body | {"message": shape.run_validation(body["messages"][at])}
+        except serializers.ValidationError as error:
+            raise serializers.ValidationError({"messages": {str(at): error.detail}}) from None
+
+
+def _place_meant(body: Json) -> int:
+    """The last, unless the client names an earlier answer whose approvals it has answered."""
+    for at, message in enumerate(body["messages"]):
+        match message:
+            case {"role": "assistant", "id": str(id)} if id == body.get("messageId"):
+                return at
+    return len(body["messages"]) - 1
 
 
 class ResumeQuery(serializers.Serializer):
@@ -55,7 +78,7 @@ class UiChat(SessionView):
 
     def post(self, request: Request) -> Handoff:
         body = self.body(UiChatBody)
-        message = _message_meant(body)
+        message = body["message"]
         if message["role"] == "assistant":
             return self._decide(body["id"], message)
         ask = ask_of(request, body | {"prompt": _text_of(message)}, body["id"])
@@ -78,15 +101,18 @@ class UiChatStream(SessionView):
     open_to_tokens = ("GET",)
 
     def get(self, request: Request, id: str) -> HttpResponseBase:
-        if message_id := self.query(ResumeQuery).get("message_id"):
-            run_id = message_id.replace("msg_", "run_")
-            if not (run := self.session().runs.filter(pk=run_id).first()):
-                raise not_found("message", message_id)
-        else:
-            session = self.sessions().filter(name=self.id).first()
-            if not (session and (run := service.run_under_way(session))):
-                return Response(status=204)
-        return Handoff(TurnConsumer(self.caller, UiChunks, run))
+        message_id = self.query(ResumeQuery).get("message_id")
+        run = self._run_of(message_id) if message_id else self._run_under_way()
+        return Handoff(TurnConsumer(self.caller, UiChunks, run)) if run else Response(status=204)
+
+    def _run_of(self, message_id: str) -> Run:
+        if run := self.session(self.id).runs.filter(pk=message_id.replace("msg_", "run_")).first():
+            return run
+        raise not_found("message", message_id)
+
+    def _run_under_way(self) -> Run | None:
+        session = self.session_if_any(self.id)
+        return service.run_under_way(session) if session else None
 
 
 class UiChatMessages(SessionView):
@@ -95,19 +121,10 @@ class UiChatMessages(SessionView):
 
     def get(self, request: Request, id: str) -> Response:
         """The newest turns, in order. The cursor leads to those before them."""
-        session = self.sessions().filter(name=self.id).first()
-        runs: Any = session.runs.exclude(prompt="").defer("history") if session else []
+        session = self.session_if_any(self.id)
+        runs = Run.objects.filter(session=session).exclude(prompt="").only("prompt", "kind")
         page = self.paginate_queryset(runs) or []
-        return self.get_paginated_response(
-            [each for run in page[::-1] for each in messages_of(run)]
-        )
-
-
-def _message_meant(body: Json) -> Json:
-    """The last, unless the client names an earlier answer whose approvals it has answered."""
-    answers = (each for each in body["messages"] if each["role"] == "assistant")
-    named = (each for each in answers if each.get("id", "") == body.get("messageId"))
-    return next(named, body["messages"][-1])
+        return self.get_paginated_response(list(messages_of(page[::-1])))
 
 
 def _text_of(message: Json) -> str:

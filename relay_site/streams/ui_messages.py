@@ -1,20 +1,32 @@
 """A stored run as `useChat` holds it: the user's message, and its chunks folded into the answer."""
 
+from collections.abc import Iterator
+
 from relay_site.streams.encoder import message_id
 from relay_site.streams.ui_chunks import UiChunks
 from runs_app.cursor import Reader
-from runs_app.models import Run
+from runs_app.events import Entry
+from runs_app.models import Event, Run
 from sessions_app.jsontext import Json
 
 
-def messages_of(run: Run) -> list[Json]:
+def messages_of(runs: list[Run]) -> Iterator[Json]:
+    logs: dict[str, list[Entry]] = {run.id: [] for run in runs}
+    events = Event.objects.filter(run_id__in=logs).order_by("run_id", "seq")
+    for run_id, seq, event in events.values_list("run_id", "seq", "data"):
+        logs[run_id].append((seq, event))
+    for run in runs:
+        yield {"id": run.id, "role": "user", "parts": [{"type": "text", "text": run.prompt}]}
+        yield _answer_of(run, logs[run.id])
+
+
+def _answer_of(run: Run, log: list[Entry]) -> Json:
     reader, encoder, answer = Reader(), UiChunks(run), _Answer(run)
-    reader.read_stored(run.events.order_by("seq").values_list("seq", "data"))
+    reader.read_stored(log)
     for _, event in reader.take():
         for chunk in encoder.chunks(event):
             answer.add(chunk)
-    question = {"id": run.id, "role": "user", "parts": [{"type": "text", "text": run.prompt}]}
-    return [question, answer.message()]
+    return answer.message()
 
 
 class _Answer:

@@ -223,6 +223,15 @@ def test_nobody_decides_or_replays_from_another_chat(tenant, outsider, decider, 
     assert tenant.chat.run(paused["run_id"])["status"] == "awaiting_approval"
 
 
+def test_only_the_message_that_is_meant_is_checked(tenant):
+    hello = {"role": "user", "parts": [{"type": "text", "text": "Hello"}]}
+    body = {"id": "main", "skills": ["helper"], "messages": [None, {"role": 5}, hello]}
+    assert '"type":"finish"' in tenant.chat.post("/v1/ui/chat", body).text
+    refused = tenant.chat.post("/v1/ui/chat", body | {"messages": [hello, {"role": "user"}]})
+    assert list(refused.json()["error"]["details"]) == ["messages.1.parts"]
+    assert refusal(tenant.chat.post("/v1/ui/chat", body | {"messages": [hello, None]}))[0] == 400
+
+
 def test_a_message_without_text_or_decisions_is_refused(tenant):
     text = {"type": "text", "text": "Hello"}
     cases = [
