@@ -1,19 +1,18 @@
 """Listing approvals, and deciding them."""
 
-from typing import Any
-
 from django.db.models import QuerySet
 from rest_framework import serializers
-from rest_framework.mixins import ListModelMixin
+from rest_framework.generics import ListAPIView
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from relay_site.api.base import View
 from relay_site.api.fields import NoUnknownFields, Object, Text
-from relay_site.api.run_shapes import ApprovalShape
+from relay_site.api.run_shapes import REQUEST, ApprovalShape, RunDetailShape, for_showing
 from relay_site.api.runs import RunView
 from runs_app import service
 from runs_app.models import Approval
+from sessions_app.jsontext import Json
 
 MAX_COMMENT = 4000
 
@@ -35,34 +34,33 @@ class RejectBody(serializers.Serializer):
     reason = Text(default="", allow_blank=True, max_length=MAX_COMMENT, source="comment")
 
 
-class Approvals(ListModelMixin, View):
+class Approvals(View, ListAPIView):
     scopes = ("approve",)
     serializer_class = ApprovalShape
     order = "pk"
 
     def get_queryset(self) -> QuerySet[Approval]:
         approvals = Approval.objects.open_to(None).filter(tenant=self.caller.tenant)
-        return approvals.filter(**self.query(ApprovalsQuery)).select_related("run__session")
-
-    def get(self, request: Request) -> Response:
-        return self.list(request)
+        asked = approvals.filter(**self.query(ApprovalsQuery))
+        return asked.select_related("run__session").defer(*(f"run__{name}" for name in REQUEST))
 
 
 class Approve(RunView):
     scopes = ("approve",)
-    shape: Any = ApproveBody
+    shape: type[serializers.Serializer] = ApproveBody
+    approves = True
 
     def post(self, request: Request, id: str) -> Response:
-        decision = service.Decision(
-            self.shape is ApproveBody, self.caller.actor, **self.body(self.shape)
-        )
+        decision = service.Decision(self.approves, self.caller.actor, **self.body(self.shape))
         service.decide_as(self.caller, self.id, decision)
-        if service.runs_of(self.caller).filter(pk=self.id).exists():
-            return Response(self.shown(self.id))
-        run: Any = self.caller.tenant.runs.get(pk=self.id)
-        run.pending = []  # it also has a call for named reviewers, so no call is shown
-        return Response(self.get_serializer(run).data | {"tool_calls": [], "steps": []})
+        if run := self.get_queryset().filter(pk=self.id).first():
+            return Response(RunDetailShape(run).data)
+        # The run also has a call for named reviewers, so none of its calls is shown.
+        run = for_showing(self.caller.tenant.runs.all()).get(pk=self.id)
+        hidden: Json = {"tool_calls": [], "pending_approvals": [], "steps": []}
+        return Response(RunDetailShape(run).data | hidden)
 
 
 class Reject(Approve):
     shape = RejectBody
+    approves = False

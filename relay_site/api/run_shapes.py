@@ -2,10 +2,22 @@
 
 from typing import Any
 
+from django.db.models import Prefetch, QuerySet
 from rest_framework import serializers
 
 from relay_site.api.fields import Object
 from runs_app.models import Approval, Run, ToolCall
+
+# A run's fields that may each hold a megabyte, and that a list leaves in the database.
+REQUEST = ("prompt", "payload", "history")
+
+
+def for_showing(runs: QuerySet[Run]) -> QuerySet[Run]:
+    """The runs with what `RunShape` reads, in three queries."""
+    return runs.select_related("session").prefetch_related(
+        Prefetch("calls", to_attr="tool_calls"),
+        Prefetch("approvals", Approval.objects.filter(status="pending"), "pending_approvals"),
+    )
 
 
 class UsageShape(serializers.Serializer):
@@ -35,23 +47,16 @@ class RunShape(serializers.ModelSerializer):
     model = serializers.CharField(source="answered_by")
     finish_reason = serializers.SerializerMethodField()
     usage = UsageShape()
-    tool_calls = ToolCallShape(source="calls", many=True)
-    pending_approvals = PendingApprovalShape(source="pending", many=True)
+    tool_calls = ToolCallShape(many=True)
+    pending_approvals = PendingApprovalShape(many=True)
     error = Object(allow_null=True)
 
     class Meta:
         model = Run
         fields: tuple[str, ...] = (
             *("id", "session_id", "user_id", "agent", "status", "model", "text"),
-            *("finish_reason", "usage"),
-            *(
-                "tool_calls",
-                "pending_approvals",
-                "error",
-                "created_at",
-                "started_at",
-                "finished_at",
-            ),
+            *("finish_reason", "usage", "tool_calls", "pending_approvals", "error"),
+            *("created_at", "started_at", "finished_at"),
         )
 
     def get_finish_reason(self, run: Run) -> str | None:

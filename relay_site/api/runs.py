@@ -4,21 +4,21 @@ import asyncio
 from contextlib import suppress
 from typing import Any
 
-from django.db.models import Prefetch, QuerySet
+from django.db.models import QuerySet
 from rest_framework import serializers
-from rest_framework.mixins import ListModelMixin
+from rest_framework.generics import ListAPIView
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from relay_site.api.base import View
 from relay_site.api.fields import Text
 from relay_site.api.messages import SendMessageBody, ask_of
-from relay_site.api.run_shapes import RunDetailShape, RunShape
+from relay_site.api.run_shapes import REQUEST, RunDetailShape, RunShape, for_showing
 from relay_site.streams.handoff import Handoff, later
 from relay_site.streams.runs import RunConsumer
 from relay_site.streams.sse import Sse
 from runs_app import service
-from runs_app.models import Approval, Run
+from runs_app.models import Run
 from sessions_app import logs
 from sessions_app.database import in_thread
 from sessions_app.errors import not_found
@@ -36,39 +36,38 @@ class RunsQuery(serializers.Serializer):
     session_id = Text(required=False, source="session__name")
 
 
+def _find(runs: QuerySet[Run], run_id: str) -> Run:
+    if run := runs.filter(pk=run_id).first():
+        return run
+    raise not_found("run", run_id)
+
+
 class RunView(View):
     scopes: tuple[str, ...] = ("chat", "approve", "manage")
     open_to_tokens = ("GET", "POST")
     serializer_class: Any = RunDetailShape
 
     def get_queryset(self) -> QuerySet[Run]:
-        pending = Prefetch(
-            "approvals", Approval.objects.filter(status="pending"), to_attr="pending"
-        )
-        return (
-            service.runs_of(self.caller)
-            .select_related("session")
-            .prefetch_related("calls", pending)
-        )
+        return for_showing(service.runs_of(self.caller))
 
-    def find(self, runs: QuerySet[Run], run_id: str) -> Run:
-        if run := runs.filter(pk=run_id).first():
-            return run
-        raise not_found("run", run_id)
+    def own_run(self) -> Run:
+        """Not for a key that only decides: a call for named reviewers may be yet to come."""
+        runs = service.runs_of(self.caller, as_owner=True)
+        return _find(runs.defer(*REQUEST), self.id)
 
     def shown(self, run_id: str) -> Any:
-        return self.get_serializer(self.find(self.get_queryset(), run_id)).data
+        return self.get_serializer(_find(self.get_queryset(), run_id)).data
 
 
-class Runs(ListModelMixin, RunView):
+class Runs(RunView, ListAPIView):
     serializer_class = RunShape
     order = "-id"
 
-    def get(self, request: Request) -> Response:
-        return self.list(request)
-
     def filter_queryset(self, queryset: Any) -> Any:
-        return queryset.filter(**self.query(RunsQuery)).defer("prompt", "payload", "history")
+        asked = self.query(RunsQuery)
+        if "session__name" in asked:  # names are indexed under their app
+            asked["session__app__in"] = self.caller.tenant.apps.all()
+        return queryset.filter(**asked).defer(*REQUEST)
 
     def post(self, request: Request) -> Handoff:
         self.caller.require("chat")
@@ -92,18 +91,15 @@ class RunDetail(RunView):
 
 class RunEvents(RunView):
     def get(self, request: Request, id: str) -> Handoff:
-        # Not for a key that only decides: a call for named reviewers may be yet to come.
-        run = self.find(service.runs_of(self.caller, as_owner=True), self.id)
-        return Handoff(
-            RunConsumer(self.caller, Sse, run, request.META.get("HTTP_LAST_EVENT_ID", ""))
-        )
+        cursor = request.META.get("HTTP_LAST_EVENT_ID", "")
+        return Handoff(RunConsumer(self.caller, Sse, self.own_run(), cursor))
 
 
 class CancelRun(RunView):
     scopes = ("chat", "manage")
 
     def post(self, request: Request, id: str) -> Handoff:
-        run = self.find(service.runs_of(self.caller, as_owner=True), self.id)
+        run = self.own_run()
         service.cancel(run.tenant_id, run.id)
 
         async def once_ended() -> Any:
