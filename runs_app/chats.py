@@ -18,18 +18,22 @@ def run_under_way(session: Session) -> Run | None:
 def decide_in(session: Session, decisions: list[Decision]) -> tuple[Run, str]:
     """Returns the calls' run as it is afterwards, and the cursor before their first request."""
     call_ids = {decision.tool_call_id for decision in decisions}
+    run_id = _run_that_asked(session, call_ids)
+    _decide_all(session, run_id, decisions)
+    run = session.runs.get(pk=run_id)
+    requests = run.events.filter(type="tool_awaiting_approval")
+    first = min(each.seq for each in requests if each.data["tool_call_id"] in call_ids)
+    return run, str(first - 1)
+
+
+def _run_that_asked(session: Session, call_ids: set[str | None]) -> str:
     approvals = Approval.objects.filter(run__session=session, run__is_erased=False, pk__in=call_ids)
     run_ids = dict(approvals.values_list("pk", "run_id"))
     if missing := call_ids - run_ids.keys():
         raise not_found("approval", missing.pop())
     if len(set(run_ids.values())) > 1:
         raise invalid("messages", "One message holds approvals of several runs.")
-    run_id = run_ids.popitem()[1]
-    _decide_all(session, run_id, decisions)
-    run = session.runs.get(pk=run_id)
-    requests = run.events.filter(type="tool_awaiting_approval")
-    first = min(each.seq for each in requests if each.data["tool_call_id"] in call_ids)
-    return run, str(first - 1)
+    return run_ids.popitem()[1]
 
 
 @transaction.atomic

@@ -1,7 +1,9 @@
 """OpenAI's chat API, in which skills and agents are the models."""
 
-import functools
+from collections.abc import Iterable
+from functools import partial
 from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 from rest_framework import serializers
@@ -13,29 +15,25 @@ from relay_site.api.fields import Flag, Object, Text
 from relay_site.api.messages import ask_of
 from relay_site.streams.completions import Completion, CompletionChunks
 from relay_site.streams.handoff import Handoff
-from relay_site.streams.runs import MessageConsumer
+from relay_site.streams.runs import Format, MessageConsumer
 from runs_app import service
 from sessions_app.callers import Caller
 from sessions_app.errors import not_found
 from sessions_app.jsontext import Json
 from sessions_app.models.sessions import MAX_NAME_LENGTH
 from skills_app.catalog import catalog_of
+from skills_app.models import Agent, Skill
 
 AGENT_PREFIX = "agent:"
 MAX_MESSAGES = 2000
 INSTRUCTIONS = "[The client sent these instructions.]"
-ROLES = ("system", "developer", "user", "assistant", "tool", "function")
+INSTRUCTING, CONVERSING = ("system", "developer"), ("user", "assistant")
 
 
-class CompletionMessage(serializers.Serializer):
-    role = serializers.ChoiceField(ROLES)
-    content = serializers.JSONField(
-        required=False, allow_null=True, help_text="A text, or a list of text parts."
-    )
-
-    def validate_content(self, content: Any) -> str:
-        if content is None or isinstance(content, str):
-            return content or ""
+class _Content(serializers.JSONField):
+    def to_internal_value(self, content: Any) -> str:
+        if isinstance(content, str):
+            return content
         if isinstance(content, list) and all(map(_is_text_part, content)):
             return "\n".join(part["text"] for part in content)
         raise serializers.ValidationError("Only text is supported: a text, or parts of type text.")
@@ -43,6 +41,13 @@ class CompletionMessage(serializers.Serializer):
 
 def _is_text_part(part: Any) -> bool:
     return isinstance(part, dict) and part.get("type") == "text" and type(part.get("text")) is str
+
+
+class CompletionMessage(serializers.Serializer):
+    role = serializers.ChoiceField([*INSTRUCTING, *CONVERSING, "tool", "function"])
+    content = _Content(
+        required=False, allow_null=True, help_text="A text, or a list of text parts."
+    )
 
 
 class StreamOptions(serializers.Serializer):
@@ -75,19 +80,31 @@ class ChatCompletionBody(serializers.Serializer):
             raise serializers.ValidationError("Only the type text is supported.")
 
     def validate_messages(self, messages: list[Json]) -> list[Json]:
-        """The instructions first, then the others, with neighbours of one role joined."""
-        said = [each for each in messages if each.get("content", "").strip()]
-        instructions = [each | {"role": "system"} for each in said if each["role"] in ROLES[:2]]
-        if instructions:  # so that neither the model nor a reviewer takes them for Relay's
-            instructions.insert(0, {"role": "system", "content": INSTRUCTIONS})
-        turns = [each for each in said if each["role"] in ("user", "assistant")]
-        last = next((each for each in reversed(messages) if each["role"] not in ROLES[:2]), None)
-        if not turns or last is not turns[-1] or turns[-1]["role"] != "user":
+        """The instructions first, then the conversation, with neighbours of one role joined."""
+        others = [each for each in messages if each["role"] not in INSTRUCTING]
+        if not (others and others[-1]["role"] == "user" and _has_text(others[-1])):
             raise serializers.ValidationError("The last message must be the user's, and not blank.")
-        return [
-            {"role": role, "content": "\n\n".join(each["content"] for each in neighbours)}
-            for role, neighbours in groupby(instructions + turns, lambda each: each["role"])
-        ]
+        said = list(filter(_has_text, messages))
+        return _instructions_in(said) + _conversation_in(said)
+
+
+def _has_text(message: Json) -> bool:
+    return bool((message.get("content") or "").strip())
+
+
+def _instructions_in(messages: list[Json]) -> list[Json]:
+    """Under a label, so that neither the model nor a reviewer takes them for Relay's."""
+    given = [each for each in messages if each["role"] in INSTRUCTING]
+    return [_joined("system", [{"content": INSTRUCTIONS}, *given])] if given else []
+
+
+def _conversation_in(messages: list[Json]) -> list[Json]:
+    turns = (each for each in messages if each["role"] in CONVERSING)
+    return [_joined(role, neighbours) for role, neighbours in groupby(turns, itemgetter("role"))]
+
+
+def _joined(role: str, messages: Iterable[Json]) -> Json:
+    return {"role": role, "content": "\n\n".join(each["content"] for each in messages)}
 
 
 class ChatCompletions(View):
@@ -98,17 +115,15 @@ class ChatCompletions(View):
         *history, last = body["messages"]
         asked = body | _recipient(self.caller, body["model"]) | {"prompt": last["content"]}
         ask = ask_of(request, asked, None, history or None)
-        format: Any = Completion
-        if body.get("stream"):
-            with_usage = bool((body.get("stream_options") or {}).get("include_usage"))
-            format = functools.partial(CompletionChunks, with_usage=with_usage)
-        return Handoff(
-            MessageConsumer(
-                service.prepare(self.caller, ask),
-                format=functools.partial(format, model=body["model"]),
-                cancel_on_disconnect=not ask.idempotency_key,
-            )
-        )
+        order, cancels = service.prepare(self.caller, ask), not ask.idempotency_key
+        return Handoff(MessageConsumer(order, _format_of(body), cancel_on_disconnect=cancels))
+
+
+def _format_of(body: Json) -> Format:
+    if not body.get("stream"):
+        return partial(Completion, model=body["model"])
+    with_usage = bool((body.get("stream_options") or {}).get("include_usage"))
+    return partial(CompletionChunks, model=body["model"], with_usage=with_usage)
 
 
 class Models(View):
@@ -140,15 +155,16 @@ def _recipient(caller: Caller, model: str) -> Json:
 def _models_of(caller: Caller) -> dict[str, Json]:
     catalog = catalog_of(caller.tenant.pk, caller.tenant.revision)
     agents = {AGENT_PREFIX + agent_id: agent for agent_id, agent in catalog.agents.items()}
-    rows: dict[str, Any] = {**catalog.skills, **agents}
+    rows: dict[str, Skill | Agent] = {**catalog.skills, **agents}
+    allowed = (name for name, row in rows.items() if row.allows(caller.app))
+    return {name: _model(name, rows[name], caller.tenant.slug) for name in allowed}
+
+
+def _model(name: str, row: Skill | Agent, owner: str) -> Json:
     return {
-        name: {
-            "id": name,
-            "object": "model",
-            "created": int(row.created_at.timestamp()),
-            "owned_by": caller.tenant.slug,
-            "description": row.description,
-        }
-        for name, row in rows.items()
-        if row.allows(caller.app)
+        "id": name,
+        "object": "model",
+        "created": int(row.created_at.timestamp()),
+        "owned_by": owner,
+        "description": row.description,
     }

@@ -12,6 +12,7 @@ from rest_framework import exceptions
 from relay_site.api.formats import json_response
 from sessions_app.database import AWAY, note_outage
 from sessions_app.errors import RelayError, internal, invalid, unavailable
+from sessions_app.jsontext import Json
 
 logger = logging.getLogger(__name__)
 
@@ -22,15 +23,7 @@ def handle_exception(exception: Exception, context: dict[str, Any]) -> HttpRespo
 
 def error_response(exception: Exception, request_id: str) -> HttpResponse:
     error = as_relay_error(exception, request_id)
-    body = {
-        "type": error.type,
-        "code": error.code,
-        "message": error.message,
-        "request_id": request_id,
-    }
-    response = json_response(
-        {"error": body | {"details": error.details} if error.details else body}, error.status
-    )
+    response = json_response({"error": _shown(error, request_id)}, error.status)
     if error.status == 401:
         response["WWW-Authenticate"] = "Bearer"
     if error.retry_after is not None or error.code == "rate_limited":
@@ -38,16 +31,19 @@ def error_response(exception: Exception, request_id: str) -> HttpResponse:
     return response
 
 
+def _shown(error: RelayError, request_id: str) -> Json:
+    shown = {"type": error.type, "code": error.code, "message": error.message}
+    return (
+        shown | {"request_id": request_id} | ({"details": error.details} if error.details else {})
+    )
+
+
 def as_relay_error(exception: Exception, request_id: str) -> RelayError:
     match exception:
         case RelayError():
             return exception
         case exceptions.ValidationError():
-            details = dict(_problems(exception.detail, ""))
-            message = " ".join(
-                f"{field}: {' '.join(problems)}" for field, problems in details.items()
-            )
-            return RelayError("invalid_body", message, details=details)
+            return _invalid_body(dict(_problems(exception.detail, "")))
         case exceptions.MethodNotAllowed():
             return RelayError("method_not_allowed", str(exception.detail))
         case exceptions.ParseError() | SuspiciousOperation() | UnicodeDecodeError():
@@ -60,15 +56,18 @@ def as_relay_error(exception: Exception, request_id: str) -> RelayError:
     return internal()
 
 
+def _invalid_body(details: dict[str, list[str]]) -> RelayError:
+    message = " ".join(f"{field}: {' '.join(problems)}" for field, problems in details.items())
+    return RelayError("invalid_body", message, details=details)
+
+
 def _problems(detail: Any, path: str) -> Iterator[tuple[str, list[str]]]:
     """DRF's nested errors, by the dotted path of each field."""
+    if isinstance(detail, str):
+        detail = [detail]
     if isinstance(detail, list) and all(isinstance(each, str) for each in detail):
         yield path or "body", [str(each) for each in detail]
-    elif isinstance(detail, str):
-        yield path or "body", [str(detail)]
-    else:
-        for key, inner in detail.items() if isinstance(detail, dict) else enumerate(detail):
-            if inner:
-                yield from _problems(
-                    inner, path if key == "non_field_errors" else f"{path}.{key}".lstrip(".")
-                )
+        return
+    for key, inner in detail.items() if isinstance(detail, dict) else enumerate(detail):
+        inner_path = path if key == "non_field_errors" else f"{path}.{key}".lstrip(".")
+        yield from _problems(inner, inner_path) if inner else ()

@@ -8,7 +8,9 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from relay_site.api.base import View
+from runs_app.models import Usage
 from sessions_app.errors import invalid
+from sessions_app.jsontext import Json
 
 MAX_DAYS = 366
 
@@ -21,23 +23,26 @@ class UsageQuery(serializers.Serializer):
     since = serializers.DateField(required=False, help_text="By default, 30 days before `until`.")
     until = serializers.DateField(default=_today)
 
+    def validate(self, asked: dict[str, date]) -> dict[str, date]:
+        asked.setdefault("since", date.fromordinal(max(asked["until"].toordinal() - 30, 1)))
+        if (asked["until"] - asked["since"]).days > MAX_DAYS:
+            raise invalid("since", f"Ask for at most {MAX_DAYS} days at a time.")
+        return asked
+
 
 class UsageReport(View):
     def get(self, request: Request) -> Response:
         asked = self.query(UsageQuery)
-        until = asked["until"]
-        since = asked.get("since") or date.fromordinal(max(until.toordinal() - 30, 1))
-        if (until - since).days > MAX_DAYS:
-            raise invalid("since", f"Ask for at most {MAX_DAYS} days at a time.")
-        rows = self.caller.tenant.usage.filter(day__range=(since, until)).select_related("app")
-        data = [
-            {
-                "day": row.day,
-                "model": row.model,
-                "skill": row.skill,
-                "app": row.app.name,
-                **row.usage,
-            }
-            for row in rows.order_by("day", "model", "skill", "app_id")
-        ]
-        return Response({"data": data, "next_cursor": None})
+        rows = self.caller.tenant.usage.filter(day__range=(asked["since"], asked["until"]))
+        ordered = rows.select_related("app").order_by("day", "model", "skill", "app_id")
+        return Response({"data": list(map(_shown, ordered)), "next_cursor": None})
+
+
+def _shown(row: Usage) -> Json:
+    return {
+        "day": row.day,
+        "model": row.model,
+        "skill": row.skill,
+        "app": row.app.name,
+        **row.usage,
+    }
