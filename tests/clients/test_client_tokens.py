@@ -140,7 +140,7 @@ def test_an_altered_token_is_refused(tenant, mint):
         assert refusal(Client(tenant.url, bad).send("Hello")) == UNAUTHORIZED
 
 
-@pytest.mark.parametrize("ending", ["expiry", "revocation"])
+@pytest.mark.parametrize("ending", [pytest.param("expiry", marks=pytest.mark.once), "revocation"])
 def test_a_token_that_ends_closes_its_streams(tenant, mint, gate, ending):
     key = tenant.key()
     prompt = script({"words": 4, "hold_after": 2, "hold": gate.name})

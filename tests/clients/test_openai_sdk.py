@@ -84,6 +84,7 @@ def test_the_seeded_messages_are_erased_with_the_session(tenant):
     assert not Message.objects.filter(run_id=reply["run_id"]).exists()
 
 
+@pytest.mark.once
 def test_a_crash_neither_loses_the_seeded_messages_nor_doubles_them(site, gate):
     server = site.server(RELAY_LEASE_SECONDS=1).start()
     tenant = site.tenant(server, max_active_runs=1)
@@ -134,6 +135,7 @@ def test_a_retry_of_the_model_does_not_repeat_text(tenant):
     assert content_of(ask(tenant, script({"words": 6, "drop_after": 3}), stream=True)) == words(6)
 
 
+@pytest.mark.once
 @given(st.lists(st.lists(st.text("ab", min_size=1, max_size=3), max_size=4), min_size=1))
 def test_after_any_retries_a_stream_shows_the_last_attempt_whole_and_apart(attempts):
     run = SimpleNamespace(id="run_1", created_at=SimpleNamespace(timestamp=int), kind="turn")

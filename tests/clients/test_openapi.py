@@ -15,11 +15,14 @@ from tests.support.scripts import script, use
 
 from .programs import HERE, run
 
+pytestmark = pytest.mark.once
+
 CHECKS = (
     "not_a_server_error,status_code_conformance,content_type_conformance,"
     "response_schema_conformance"
 )
 EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 2))
+SEED = os.environ.get("FUZZ_SEED", "1")
 EXPECTED = ["You have 5.", "balance", "done", "run_not_found"]
 
 
@@ -51,13 +54,11 @@ def test_every_route_is_described_without_a_warning(server, tenant, spec):
     assert "Warning [" not in server.output and "Error [" not in server.output
 
 
-@pytest.mark.once
 def test_serving_the_api_does_not_load_the_generator(tmp_path):
     code = "import sys, relay_site.asgi, relay_site.urls; print('drf_spectacular' in sys.modules)"
     assert run(sys.executable, "-c", code, cwd=ROOT, RELAY_DATA_DIR=tmp_path) == "False\n"
 
 
-@pytest.mark.once
 def test_the_generated_python_client_works(tools, tenant, spec, prompt, tmp_path):
     (config := tmp_path / "config.json").write_text('{"post_hooks": []}')
     options = "--path", spec, "--config", config, "--meta", "none", "--fail-on-warning"
@@ -67,7 +68,6 @@ def test_the_generated_python_client_works(tools, tenant, spec, prompt, tmp_path
     assert json.loads(said) == EXPECTED
 
 
-@pytest.mark.once
 def test_the_generated_typescript_client_compiles_and_works(node, tenant, spec, prompt, tmp_path):
     programs = HERE / "node_modules/.bin"
     options = "--name", "RelayClient", "--useOptions", "--useUnionTypes"
@@ -100,7 +100,6 @@ def rows_to_fuzz(tenant):
     return ids | {"/v1/ui/chat/": "their-session", "/v1/users/": "their-user"}
 
 
-@pytest.mark.once
 @pytest.mark.timeout(90 * EXAMPLES)
 def test_schemathesis_finds_no_500_and_no_reply_outside_the_schema(tools, site, tmp_path):
     """FUZZ_EXAMPLES=60 makes it a long search, and FUZZ_SEED another one."""
@@ -112,14 +111,7 @@ def test_schemathesis_finds_no_500_and_no_reply_outside_the_schema(tools, site, 
     report = run(
         *(tools / "schemathesis", "run", f"{server.url}/openapi.json", "--checks", CHECKS),
         *("--header", f"Authorization: Bearer {tenant.admin.key}", "--phases", phases),
-        *(
-            "--seed",
-            os.environ.get("FUZZ_SEED", 1),
-            "--max-examples",
-            EXAMPLES,
-            "--generation-database",
-            "none",
-        ),
+        *("--seed", SEED, "--max-examples", EXAMPLES, "--generation-database", "none"),
         *("--suppress-health-check", "all", "--continue-on-failure", "--no-shrink"),
         *("--request-timeout", 30),
         # One would revoke the fuzzer's own key, and the other stays open through a pause.
