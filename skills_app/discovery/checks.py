@@ -1,7 +1,6 @@
 """Tests, refreshes and imports. Each ends in time, and leaves its outcome on the connector."""
 
 import asyncio
-import weakref
 from collections.abc import Awaitable, Callable
 from datetime import timedelta
 
@@ -13,6 +12,7 @@ from sessions_app.database import Threads
 from sessions_app.errors import invalid
 from skills_app.discovery.store import current, store
 from skills_app.models import Connector
+from skills_app.shares import Shares
 from skills_app.tools.base import ToolError
 from skills_app.tools.connectors.base import Discovery, connector_types
 from skills_app.tools.connectors.http import HttpConnector
@@ -22,12 +22,13 @@ TEST_SECONDS = 20
 DISCOVERY_SECONDS = 60
 REFRESH_EVERY = timedelta(minutes=15)
 REFRESHES_PER_ROUND = 50
+REFRESH_GAP_SECONDS = 0.2  # so that a round's refreshes share a few child processes
 # The actor in the audit log when nobody asked for a refresh.
 SERVER = "the connector's server"
 
 # Storing a large spec must not take one of the threads that runs need.
 _on_thread = Threads("discovery", 1)
-_turns: weakref.WeakValueDictionary[int, asyncio.Semaphore] = weakref.WeakValueDictionary()
+_shares = Shares(2)
 
 
 async def test(connector: Connector) -> None:
@@ -66,6 +67,7 @@ async def keep(connector: Connector, found: Discovery, *, actor: str) -> str:
 async def refresh_due() -> None:
     for connector in await _on_thread(_claim_due):
         spawn(refresh(connector, actor=SERVER))
+        await asyncio.sleep(REFRESH_GAP_SECONDS)
 
 
 def _claim_due() -> list[Connector]:
@@ -81,9 +83,9 @@ def _claim_due() -> list[Connector]:
 async def _check(
     connector: Connector, work: Callable[[], Awaitable[str | None]], seconds: int
 ) -> None:
-    """The connector must have its tenant loaded. A tenant has two checks under way at most."""
+    """The connector must have its tenant loaded."""
     try:
-        async with _turns.setdefault(connector.tenant_id, asyncio.Semaphore(2)):
+        async with _shares.of(connector.tenant_id):
             passed, message = True, await asyncio.wait_for(work(), seconds)
     except TimeoutError:
         passed, message = False, "The server took too long to answer, or its spec to be read."

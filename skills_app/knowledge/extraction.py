@@ -13,6 +13,8 @@ from skills_app.tools.base import ToolError
 from skills_app.tools.sandbox import pool
 
 JOB = "skills_app.knowledge.reading.job:read_file"
+# Not the tenant: all tenants' files would wait while its slots were taken by slow queries.
+OWNER = "documents"
 SECONDS = 180
 BATCHES_PER_WRITE = 16
 
@@ -21,7 +23,7 @@ def read_next(tenant_id: int) -> bool:
     waiting = Edition.objects.filter(tenant=tenant_id, status__in=(Status.QUEUED, Status.READING))
     edition = waiting.exclude(document=None).select_related("document").order_by("pk").first()
     if edition and edition.document and editions.advance(edition, status=Status.READING):
-        outcome = _read(tenant_id, edition.document.name, edition.file_id)
+        outcome = _read(edition.document.name, edition.file_id)
         if error := outcome.error or _over_quota(edition, outcome.total):
             editions.advance(edition, status=Status.FAILED, error=error)
         else:
@@ -29,19 +31,19 @@ def read_next(tenant_id: int) -> bool:
     return edition is not None
 
 
-def _read(tenant_id: int, name: str, file_id: int) -> Outcome:
+def _read(name: str, file_id: int) -> Outcome:
     parts = Part.objects.filter(file=file_id).order_by("pk").values_list("content", flat=True)
     try:
-        answer = on_loop(_in_sandbox(tenant_id, name, b"".join(parts)), timeout=SECONDS * 2)
+        answer = on_loop(_in_sandbox(name, b"".join(parts)), timeout=SECONDS * 2)
     except TimeoutError:  # the process is stopping, which is no fault of the file
         raise chores.Later(1) from None
     return msgspec.convert(answer, Outcome)
 
 
-async def _in_sandbox(tenant_id: int, name: str, data: bytes) -> object:
+async def _in_sandbox(name: str, data: bytes) -> object:
     try:
         # A child that has parsed a stranger's file is not trusted with another job.
-        return await pool.run(tenant_id, JOB, name, data, seconds=SECONDS, reuse=False)
+        return await pool.run(OWNER, JOB, name, data, seconds=SECONDS, reuse=False)
     except TimeoutError:
         return {"error": f"Reading the file takes over {SECONDS} seconds. Split it up."}
     except ToolError as error:

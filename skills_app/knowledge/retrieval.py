@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import logging
 import threading
-import weakref
 from collections.abc import Sequence
 
 from cachetools import TTLCache, cached
@@ -20,6 +19,7 @@ from skills_app.knowledge.models import Chunk, Edition, Shelf, Status
 from skills_app.knowledge.ranking import Ranked, rank
 from skills_app.knowledge.search import Mode, Results
 from skills_app.knowledge.terms import terms_of
+from skills_app.shares import Shares
 
 THREADS = 3
 EMBEDDING_TIMEOUT_S = 4
@@ -29,13 +29,13 @@ MAX_TERMS = 24
 logger = logging.getLogger(__name__)
 _on_search_thread = Threads("search", THREADS)
 # However much one tenant searches, it leaves a thread free and the local model's queue short.
-_shares: weakref.WeakValueDictionary[int, asyncio.Semaphore] = weakref.WeakValueDictionary()
+_shares = Shares(THREADS - 1)
 
 
 async def retrieve(
     tenant_id: int, collections: Sequence[str], query: str, limit: int, mode: Mode
 ) -> Results:
-    share = _shares.setdefault(tenant_id, asyncio.Semaphore(THREADS - 1))
+    share = _shares.of(tenant_id)
     async with share:
         shelves, embedder = await _on_search_thread(_prepare, tenant_id, collections)
     if not shelves:
@@ -72,9 +72,9 @@ def _renew(tenant_id: int) -> None:
 async def _embed(
     embedder: Embedder, query: str, share: asyncio.Semaphore
 ) -> tuple[Vectors | None, str]:
-    turn = share if isinstance(embedder, Local) else contextlib.nullcontext()
+    place = share if isinstance(embedder, Local) else contextlib.nullcontext()
     try:
-        async with asyncio.timeout(EMBEDDING_TIMEOUT_S), turn:
+        async with asyncio.timeout(EMBEDDING_TIMEOUT_S), place:
             return await embedder.query(query), ""
     except TimeoutError:
         problem = f"The question was not embedded within {EMBEDDING_TIMEOUT_S} seconds."

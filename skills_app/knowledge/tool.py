@@ -22,7 +22,7 @@ class SearchKnowledge(LiveTool):
             "properties": {
                 "query": {
                     "type": "string",
-                    "pattern": r"\S",
+                    "minLength": 1,
                     "description": "A question or keywords that make sense on their own.",
                 }
             },

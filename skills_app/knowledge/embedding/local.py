@@ -65,7 +65,6 @@ def _start(role: str, model: str) -> "subprocess.Popen[bytes]":
         env=environment | {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"},
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
-        start_new_session=True,
     )
 
 

@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from skills_app.tools.sandbox.child import step_back
+
 # fastembed's catalogue lacks this 8-bit build, which is a quarter of the size of the full one.
 MINILM = "Xenova/all-MiniLM-L6-v2"
 IDLE_SECONDS = 60
@@ -18,8 +20,7 @@ def main(role: str, name: str, folder: str) -> None:
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # libraries print
     for_passages = role == "passages"
-    if for_passages:
-        os.nice(10)
+    step_back(19 if for_passages else 0)
     while select.select([sys.stdin], [], [], IDLE_SECONDS if for_passages else None)[0]:
         if not (line := sys.stdin.readline()):
             return

@@ -24,8 +24,17 @@ def framed(value: Any) -> bytes:
     return LENGTH.pack(len(data)) + data
 
 
+def step_back(niceness: int) -> None:
+    """Leave the server its Ctrl-C and the processor.
+
+    A session of its own would undo the second, since Linux shares time evenly between sessions.
+    """
+    os.setpgrp()
+    os.nice(niceness)
+
+
 def serve() -> None:
-    os.nice(3)  # the server comes first
+    step_back(3)
     gc.set_threshold(100_000)  # or it would walk a growing document again and again
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     if sys.platform == "linux":

@@ -3,8 +3,8 @@
 import asyncio
 import contextlib
 import sys
-import weakref
 from asyncio.subprocess import PIPE, Process
+from collections.abc import Hashable
 from pathlib import Path
 from typing import Any
 
@@ -12,27 +12,24 @@ import msgspec
 
 from skills_app.tools.base import ToolError
 from skills_app.tools.sandbox.child import LENGTH
+from skills_app.tools.sandbox.slots import Slots
 
-MAX_CHILDREN = 16
-MAX_PER_TENANT = 4
 IDLE_SECONDS = 60
 
 # Nothing of the host's environment, so that libpq finds no variables and no home folder.
 _ENVIRONMENT = {"HOME": "/nonexistent", "PYTHONPATH": str(Path(__file__).parents[3])}
 _COMMAND = (sys.executable, "-Pc", "from skills_app.tools.sandbox.child import serve; serve()")
 
-_slots = asyncio.Semaphore(MAX_CHILDREN)
-_tenant_slots: weakref.WeakValueDictionary[int, asyncio.Semaphore] = weakref.WeakValueDictionary()
+_slots = Slots()
 _idle: dict[Process, asyncio.TimerHandle] = {}
 
 
-async def run(tenant_id: int, job: str, *arguments: Any, seconds: float, reuse: bool = True) -> Any:
+async def run(owner: Hashable, job: str, *arguments: Any, seconds: float, reuse: bool = True) -> Any:
     """The result of the function `module:name`, as JSON values. Raises ToolError or TimeoutError.
 
     Without `reuse` the child ends with the job, and so gives its memory back.
     """
-    own_slots = _tenant_slots.setdefault(tenant_id, asyncio.Semaphore(MAX_PER_TENANT))
-    async with own_slots, _slots, asyncio.timeout(seconds):
+    async with _slots.one_for(owner), asyncio.timeout(seconds):
         child, reply = await _take(), None
         try:
             reply = await _ask(child, msgspec.msgpack.encode([job, arguments, seconds]))
@@ -59,9 +56,7 @@ async def _take() -> Process:
         timer.cancel()
         if child.returncode is None:
             return child
-    return await asyncio.create_subprocess_exec(
-        *_COMMAND, stdin=PIPE, stdout=PIPE, env=_ENVIRONMENT, start_new_session=True
-    )
+    return await asyncio.create_subprocess_exec(*_COMMAND, stdin=PIPE, stdout=PIPE, env=_ENVIRONMENT)
 
 
 async def _ask(child: Process, request: bytes) -> dict[str, Any]:
