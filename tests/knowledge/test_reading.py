@@ -57,6 +57,23 @@ def test_every_passage_of_a_long_table_has_its_header():
     assert found == [row.replace(",", " | ") for row in rows]
 
 
+@pytest.mark.parametrize(
+    ("top", "header"),
+    [
+        ("Part,,Stock\nname,kind,count", "Part |  | Stock\nname | kind | count"),
+        ("name,,count", "name |  | count"),
+    ],
+)
+def test_a_header_has_a_second_row_only_if_that_names_the_columns(top, header):
+    found = read("a.csv", top + "\nbolt,steel,7" * 200)
+    assert {text.partition("\nbolt")[0] for _, text in found} == {header}
+    assert sum(text.count("bolt") for _, text in found) == 200
+
+
+def test_front_matter_is_no_heading_though_its_lines_end_in_spaces():
+    assert read("a.md", "--- \nowner: Ann \n--- \nText") == [("", "owner: Ann\n\nText")]
+
+
 def test_markdown_is_cut_at_headings_but_not_at_comments_in_code():
     text = "---\nowner: Ann\n---\n# Guide\n## Set-up\n```\n# a comment\n```\n## Empty\n# Index\nEnd"
     assert read("a.md", text) == [

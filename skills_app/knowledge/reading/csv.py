@@ -20,12 +20,23 @@ def sections(data: bytes) -> Iterator[Section]:
     text = _EXCELS_HINT.sub("", decoded(data))
     delimiter = max(DELIMITERS, key=lambda each: _regularity(text[:SAMPLE_CHARACTERS], each))
     if rows := list(_rows(text, delimiter)):
-        # Titles and notes above the header fill fewer cells than the rows do.
-        filled = [sum(map(bool, row)) for row in rows[:50]]
-        start = next(at for at, count in enumerate(filled) if count > max(filled) / 2)
+        start, end = _header_of(rows)
         lines = [" | ".join(row) for row in rows]
         yield Section("\n".join(lines[:start]))
-        yield table(lines[start:])
+        yield table(["\n".join(lines[start:end]), *lines[end:]])
+
+
+def _header_of(rows: list[list[str]]) -> tuple[int, int]:
+    """Where it starts and ends. Titles and notes above it fill fewer cells than the rows do."""
+    filled = [sum(map(bool, row)) for row in rows[:50]]
+    start = next(at for at, count in enumerate(filled) if count > max(filled) / 2)
+    # Merged cells leave gaps in a row that names groups of columns. The next names each column.
+    names_groups = "" in rows[start][1:] and any(map(_could_name, rows[start + 1 : start + 2]))
+    return start, start + (2 if names_groups else 1)
+
+
+def _could_name(row: list[str]) -> bool:
+    return all(any(map(str.isalpha, cell)) for cell in row)
 
 
 def _rows(text: str, delimiter: str) -> Iterator[list[str]]:

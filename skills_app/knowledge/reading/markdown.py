@@ -11,7 +11,7 @@ from skills_app.knowledge.reading.text import decoded
 # A longer one is a paragraph in a heading's style.
 MAX_HEADING = 150
 
-_FRONT_MATTER = re.compile(r"\A---\n(.*?)\n---\n", re.DOTALL)
+_FRONT_MATTER = re.compile(r"\A---[ \t]*\n(.*?)\n---[ \t]*\n", re.DOTALL)
 _parser = MarkdownIt().enable("table").disable("inline")
 
 
