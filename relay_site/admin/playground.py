@@ -13,7 +13,7 @@ from relay_site.streams.sse import Sse
 from runs_app import service
 from runs_app.admin.runs import tried_by
 from runs_app.models import Approval, Run
-from sessions_app.background import on_loop
+from sessions_app import jsontext
 from sessions_app.callers import Caller
 from sessions_app.errors import invalid
 from sessions_app.jsontext import Json
@@ -26,7 +26,7 @@ from sessions_app.pages.rendering import render_page, url_of
 from sessions_app.roles import CONFIGURES, Seat
 from skills_app.admin import parameters
 from skills_app.models import Skill, Tool
-from skills_app.tools.checks import problem_with
+from skills_app.tools import checks, schemas
 
 
 class TryForm(Themed, forms.Form):
@@ -71,7 +71,6 @@ class TestForm(TryForm):
 
     def __init__(self, tool: Tool, data: Any) -> None:
         self._spec = tool.live_tools()[0].spec
-        self._tenant_id = tool.tenant_id
         self._rows = parameters.rows_of(tool.input_schema)
         # An open schema with no parameters takes anything, which only JSON can give.
         if not self._rows and not parameters.is_closed(tool.input_schema):
@@ -89,12 +88,15 @@ class TestForm(TryForm):
             values["input"] = {
                 name: each for name, each in given.items() if each not in (None, "", [])
             }
-        if self.errors:
-            return
-        if problem := on_loop(
-            problem_with(values["input"], self._spec, self._tenant_id), timeout=30
-        ):
+        if not self.errors and (problem := self._problem_with(values["input"])):
             self.add_error("input" if self._rows is None else None, problem)
+
+    def _problem_with(self, input: Any) -> str | None:
+        """A costly check is left to the run, so that no view waits for a child process."""
+        if not isinstance(input, dict):
+            return "The input must be a JSON object."
+        texts = self._spec.schema_text, jsontext.dumps(input)
+        return schemas.problem(*texts) if checks.is_cheap(*texts) else None
 
 
 class _StartTest(Consumer):

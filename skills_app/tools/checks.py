@@ -19,10 +19,15 @@ SMALL_FACTS = 8000  # characters of input and user, for a rule
 async def problem_with(input: Json, spec: ToolSpec, tenant_id: int) -> str | None:
     """What is wrong with the input, for a model or a reviewer to read."""
     schema, text = spec.schema_text, jsontext.dumps(input)
-    if not schemas.may_be_costly(schema) and len(schema) * len(text) < SMALL_PRODUCT:
+    if is_cheap(schema, text):
         return schemas.problem(schema, text)
     too_costly = "input: checking it against the tool's schema took too long"
     return await _in_child(tenant_id, "schemas:problem", schema, text, otherwise=too_costly)
+
+
+def is_cheap(schema_text: str, input_text: str) -> bool:
+    is_small = len(schema_text) * len(input_text) < SMALL_PRODUCT
+    return is_small and not schemas.may_be_costly(schema_text)
 
 
 async def verdict_of(rule: str, input: Json, user: Json, tenant_id: int) -> bool | None:

@@ -44,6 +44,7 @@ def test_a_get_tool_fills_its_url_and_sends_the_rest_as_the_query(tenant):
     assert sent["headers"]["x-relay-user"] == "ann"
 
 
+@pytest.mark.once
 @pytest.mark.parametrize("method", ["POST", "PUT", "PATCH", "DELETE"])
 def test_other_methods_send_the_rest_as_a_json_body(tenant, method):
     tenant.tool("order", method, url=tenant.tool_url("orders/{id}"), requires_approval=False)
@@ -53,6 +54,7 @@ def test_other_methods_send_the_rest_as_a_json_body(tenant, method):
     assert json.loads(sent["body"]) == {"lines": [{"sku": "a"}]}
 
 
+@pytest.mark.once
 @pytest.mark.parametrize("value", ["../admin", "..", "a/b", "a?x=1", "a#b", "%2e%2e", ""])
 def test_input_cannot_leave_its_place_in_the_url(tenant, value):
     tenant.tool("order", url=tenant.tool_url("orders/{id}/lines"))
@@ -70,6 +72,7 @@ def test_input_cannot_replace_a_query_value_that_the_admin_fixed(tenant):
     assert all("theirs" not in sent["raw_path"] for sent in tenant.tool_calls())
 
 
+@pytest.mark.once
 @pytest.mark.parametrize("user", ["Åse 李", "ann\r\nX-Admin: yes"])
 def test_an_odd_user_id_neither_breaks_the_call_nor_adds_a_header(tenant, user):
     tenant.tool("lookup")
@@ -77,6 +80,7 @@ def test_an_odd_user_id_neither_breaks_the_call_nor_adds_a_header(tenant, user):
     assert "x-admin" not in tenant.tool_calls()[0]["headers"]
 
 
+@pytest.mark.once
 @pytest.mark.parametrize("method", ["GET", "POST"])
 @pytest.mark.parametrize("bad", [{}, {"amount": "5"}, {"amount": 0}, {"amount": 5, "tip": 1}])
 def test_input_that_fails_the_schema_goes_back_to_the_model_unrun(tenant, method, bad):
@@ -131,6 +135,7 @@ def test_a_result_of_megabytes_is_shortened_and_the_model_is_told(tenant):
     assert "shortened" in result or "truncated" in result
 
 
+@pytest.mark.once
 @pytest.mark.parametrize("behave", [{"status": 503}, {"status": 429}, {"drop": 1}], ids=str)
 @pytest.mark.parametrize("method", ["POST", "PUT", "DELETE"])
 def test_a_tool_with_side_effects_is_never_retried(tenant, method, behave):
@@ -142,6 +147,7 @@ def test_a_tool_with_side_effects_is_never_retried(tenant, method, behave):
     assert len(tenant.tool_calls("send")) == 1
 
 
+@pytest.mark.once
 @pytest.mark.parametrize("status", [302, 307])
 def test_a_tool_with_side_effects_is_never_redirected(tenant, status):
     moved = {"redirect": tenant.tool_url("elsewhere"), "status": status}
@@ -166,6 +172,7 @@ def test_a_run_keeps_the_skill_that_it_started_with(tenant, gate):
     assert (second.system, second.body["model"]) == (first.system, first.body["model"])
 
 
+@pytest.mark.once
 @pytest.mark.parametrize("status", [303, 500])
 def test_a_write_that_may_have_been_done_needs_approval_to_be_sent_again(tenant, status):
     tenant.tool("send", "POST", behave={"status": status}, requires_approval=False)

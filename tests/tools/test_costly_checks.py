@@ -3,8 +3,9 @@
 import pytest
 
 from tests.support.client import refusal
-from tests.support.scripts import script, together, use
-from tests.support.waiting import in_background
+from tests.support.pages import Visitor
+from tests.support.scripts import script, use
+from tests.support.waiting import in_background, until
 
 
 @pytest.mark.once
@@ -15,13 +16,12 @@ def test_an_explosive_schema_or_rule_fails_closed_while_others_are_served(tenant
     tenant.tool("deep", input_schema=schema)
     tenant.tool("pay", "POST", approval_rule=rule)
 
-    asked = in_background(tenant.chat.say, script(together(use("deep"), use("pay", s="text"))))
-    while not asked.done():
-        outsider.chat.say("hello")
+    deep = in_background(tenant.chat.say, script(use("deep")), "one")
+    pay = in_background(tenant.chat.say, script(use("pay", s="text")), "two")
+    until(lambda: outsider.chat.say("hello") and deep.done() and pay.done(), "both checks")
 
-    deep, pay = asked.result()["tool_calls"]
-    assert "took too long" in deep["output"]["error"]
-    assert asked.result()["pending_approvals"][0]["tool_call_id"] == pay["tool_call_id"]
+    assert "took too long" in deep.result()["tool_calls"][0]["output"]["error"]
+    assert pay.result()["pending_approvals"]
     assert tenant.tool_calls() == []
 
 
@@ -40,3 +40,13 @@ def test_ordinary_references_and_loops_give_their_verdicts(tenant):
     assert refusal(edited) == (400, "invalid_body")
     assert "lines.0.usd" in edited.text
     assert tenant.tool_bodies() == [{"lines": [{"usd": 5}]}]
+
+
+@pytest.mark.once
+def test_the_page_that_tests_a_tool_leaves_a_costly_check_to_the_run(tenant):
+    tool = tenant.tool("find", input_schema={"properties": {"code": {"pattern": "^a"}}})
+    admin, page = Visitor.member(tenant), f"/admin/skills_app/tool/{tool['id']}/test/"
+    assert list(admin.submit(page, input="[]").errors) == ["input"]
+    admin.submit(page, input='{"code": "b"}')
+    [call] = tenant.admin.wait(tenant.row.runs.get().pk, "done")["tool_calls"]
+    assert "code" in call["output"]["error"] and tenant.tool_calls() == []

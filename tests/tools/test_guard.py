@@ -5,6 +5,8 @@ import pytest
 from skills_app.network.policy import is_public
 from tests.support.scripts import script, use
 
+pytestmark = pytest.mark.once
+
 NOT_PUBLIC = """
     0.0.0.0 10.0.0.1 100.64.0.1 127.0.0.1 127.255.0.3 169.254.0.1 172.16.0.1 172.31.255.255
     192.0.0.1 192.0.2.1 192.168.1.1 198.18.0.1 224.0.0.1 240.0.0.1 255.255.255.255

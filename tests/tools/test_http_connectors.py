@@ -7,6 +7,8 @@ import pytest
 from tests.support.client import ok, refusal
 from tests.support.scripts import script, use
 
+pytestmark = pytest.mark.once
+
 
 def connect(tenant, **config):
     config = {"baseUrl": tenant.tool_url("bank"), **config}

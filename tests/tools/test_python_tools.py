@@ -5,6 +5,8 @@ import pytest
 from tests.support.client import ok, refusal
 from tests.support.scripts import script, use
 
+pytestmark = pytest.mark.once
+
 
 @pytest.fixture(autouse=True)
 def python_tools(tenant):

@@ -5,6 +5,8 @@ import pytest
 from tests.support.client import refusal
 from tests.support.scripts import script, use
 
+pytestmark = pytest.mark.once
+
 
 def offered(tenant):
     tenant.chat.say("Hello", "probe")
