@@ -18,8 +18,8 @@ from sessions_app.pages.registry import Menu, row_page
 from sessions_app.pages.rendering import badge, render_page, url_of
 from skills_app import discovery
 from skills_app.admin.connector_forms import DiscoveredToolForm, SpecForm, fieldsets_of, form_of
+from skills_app.admin.tools import approval_badge
 from skills_app.models import Connector, DiscoveredTool
-from skills_app.tools.base import ToolSpec
 from skills_app.tools.connectors.base import ConnectorType, connector_types
 
 
@@ -92,7 +92,8 @@ def tools(request: HttpRequest, connector: Connector) -> HttpResponse:
     if request.method == "POST":
         return _act(request, connector)
     specs = {tool.spec.name: tool.spec for tool in connector.live_tools()}
-    rows = [(row, _approval(specs.pop(row.name, None))) for row in connector.operations()]
+    badges = {name: approval_badge(spec) for name, spec in specs.items()}
+    rows = [(row, badges.pop(row.name, "")) for row in connector.operations()]
     return render_page(
         request,
         "admin/connectors/tools.html",
@@ -100,7 +101,7 @@ def tools(request: HttpRequest, connector: Connector) -> HttpResponse:
         connector,
         rows=rows,
         upload=SpecForm(use_required_attribute=False),
-        others=[(spec, _approval(spec)) for spec in specs.values()],
+        others=[(specs[name], approval) for name, approval in badges.items()],
         can_pick="operations" in connector.kind.model_fields,
         can_refresh=connector.kind.refreshes_itself or connector.config.get("openApiUrl"),
     )
@@ -139,17 +140,6 @@ def _pick(request: HttpRequest, connector: Connector) -> None:
     else:
         changes.save(connector, actor=access_of(request).actor)
         messages.success(request, f"Operations in use: {len(picks)}.")
-
-
-def _approval(spec: ToolSpec | None) -> str:
-    if spec is None:
-        return ""
-    if spec.policy.requires_approval:
-        return badge("Always", "warn")
-    if spec.policy.approval_rule:
-        return badge("By rule", "info")
-    for_writes = spec.policy.requires_approval is None and spec.effects != "none"
-    return badge("For writes", "warn") if for_writes else badge("Never")
 
 
 @row_page(Connector, "tool")

@@ -12,30 +12,17 @@ from sessions_app.pages.base import TenantAdmin
 from sessions_app.pages.forms import TenantForm
 from sessions_app.pages.registry import Menu, row_page
 from sessions_app.pages.rendering import render_page
+from skills_app.admin.secrets import KeyField, SecretsForm
 from skills_app.knowledge import service
 from skills_app.knowledge.models import EmbeddingEndpoint
 
 
-class EmbeddingEndpointForm(TenantForm):
-    key = forms.CharField(
-        label="API key",
-        required=False,
-        widget=forms.PasswordInput({"autocomplete": "new-password"}),
-        help_text="It is never shown again. Empty: keep the stored one.",
-    )
-    shown_at = {"api_key": "key"}
+class EmbeddingEndpointForm(TenantForm, SecretsForm):
+    api_key = KeyField()
 
     def clean(self) -> None:
-        endpoint, values = self.instance, self.cleaned_data
-        if not endpoint.pk and EmbeddingEndpoint.objects.filter(tenant=self.tenant).exists():
+        if not self.instance.pk and EmbeddingEndpoint.objects.filter(tenant=self.tenant).exists():
             raise forms.ValidationError("There is an endpoint already. Change that one.")
-        if values.get("key"):
-            endpoint.api_key = values["key"]
-        elif "base_url" in values:
-            try:
-                endpoint.check_key_may_go_to(values["base_url"])
-            except forms.ValidationError as error:
-                self.add_error("key", error.messages[0])
 
 
 @admin.register(EmbeddingEndpoint)
@@ -46,7 +33,7 @@ class EmbeddingEndpointAdmin(TenantAdmin):
         "endpoint here. After a change of model, every document is indexed again."
     )
     form = EmbeddingEndpointForm
-    fields = ("base_url", "model", "key")
+    fields = ("base_url", "model", "api_key")
     list_display = ("model", "base_url")
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:

@@ -1,7 +1,8 @@
 """The forms for a provider and for a model policy, whether a tenant's or the operator's."""
 
+from collections.abc import Callable
 from itertools import zip_longest
-from typing import Any
+from typing import Any, ClassVar
 
 import msgspec
 from django import forms
@@ -14,7 +15,7 @@ from runs_app.providers.menu import Menu
 from runs_app.providers.remote import provider_types
 from sessions_app.jsontext import Json
 from sessions_app.pages.forms import LinesField, Themed, offer
-from skills_app.admin.forms import MASK, HeadersField, masked, unmasked
+from skills_app.admin.secrets import HeadersField, KeyField, SecretsForm
 from skills_app.models import ModelPolicy, ModelProvider, Tier
 from skills_app.models.providers import parse_entries
 
@@ -57,14 +58,25 @@ class EntriesField(forms.Field):
         return msgspec.to_builtins(parse_entries(value, strict=False))
 
 
-class ProviderForm(Themed, forms.ModelForm):
+class CheckedForm(Themed, forms.ModelForm):
+    """With a last check on the whole row, made once its fields are each valid."""
+
+    check: ClassVar[Callable[[Any], None]]
+
+    def _post_clean(self) -> None:
+        super()._post_clean()  # type: ignore[misc]
+        try:
+            if not self.errors:
+                type(self).check(self.instance)
+        except ValidationError as error:
+            self.add_error(None, error)
+
+
+class ProviderForm(CheckedForm, SecretsForm):
+    check = check_provider
+
     type = forms.ChoiceField()
-    api_key = forms.CharField(
-        label="API key",
-        required=False,
-        help_text="Stored encrypted, and never shown again.",
-        widget=forms.TextInput(attrs={"autocomplete": "off", "spellcheck": "false"}),
-    )
+    api_key = KeyField()
     headers = HeadersField()
     entries = EntriesField(
         label="Models",
@@ -80,31 +92,11 @@ class ProviderForm(Themed, forms.ModelForm):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         offer(self, "type", [(type, kind.label) for type, kind in provider_types().items()])
-        self.initial["api_key"] = self.instance.api_key and MASK
-        self.initial["headers"] = masked(self.instance.headers)
-
-    def clean_api_key(self) -> str:
-        key = self.cleaned_data["api_key"]
-        self._refuse_to_move("api_key", is_kept=key == MASK)
-        return self.instance.api_key if key == MASK else key
-
-    def clean_headers(self) -> dict[str, str]:
-        lines, home = self.cleaned_data["headers"], "https://unchanged"
-        self._refuse_to_move("headers", is_kept=any(MASK in line for line in lines))
-        return unmasked(lines, self.instance.headers, home, home)
-
-    def _refuse_to_move(self, secret: str, *, is_kept: bool) -> None:
-        address = self.cleaned_data.get("type", ""), self.cleaned_data.get("base_url", "")
-        if is_kept and secret in self.instance.secrets_that_would_move(*address):
-            raise ValidationError("The host changed, so enter this again, or clear it.")
-
-    def _post_clean(self) -> None:
-        super()._post_clean()  # type: ignore[misc]
-        if not self.errors:
-            _report(self, check_provider)
 
 
-class ModelPolicyForm(Themed, forms.ModelForm):
+class ModelPolicyForm(CheckedForm):
+    check = check_policy
+
     any_model = forms.BooleanField(
         label="modelKey may name any of the usual models", required=False
     )
@@ -138,15 +130,3 @@ class ModelPolicyForm(Themed, forms.ModelForm):
         if names and self["any_model"].data:
             raise ValidationError("Switch off the choice above, or list none.")
         return None if self["any_model"].data else names
-
-    def _post_clean(self) -> None:
-        super()._post_clean()  # type: ignore[misc]
-        if not self.errors:
-            _report(self, check_policy)
-
-
-def _report(form: forms.ModelForm, check: Any) -> None:
-    try:
-        check(form.instance)
-    except ValidationError as error:
-        form.add_error(None, error)

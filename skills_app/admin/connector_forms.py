@@ -11,7 +11,8 @@ from pydantic.fields import FieldInfo
 
 from sessions_app.jsontext import Json
 from sessions_app.pages.forms import JsonTextField, LinesField, Themed
-from skills_app.admin.forms import POLICY_FIELDSET, HeadersField, PolicyForm, masked, unmasked
+from skills_app.admin.forms import POLICY_FIELDSET, PolicyForm
+from skills_app.admin.secrets import HeadersField, masked, unmasked
 from skills_app.models import DiscoveredTool
 from skills_app.network.validators import same_origin
 from skills_app.tools.connectors.auth import SignsIn
@@ -109,16 +110,17 @@ class SignInForm(ConnectorForm):
 
     def further(self, config: Json) -> Json:
         auth = {name.removeprefix("auth_"): self.cleaned_data.get(name) for name in AUTH_FIELDS}
-        old_url, url = (each.get(self.kind.address_field, "") for each in (self.stored, config))
+        urls = (each.get(self.kind.address_field, "") for each in (self.stored, config))
+        stays = same_origin(*urls)
         if auth["type"] == "none":
             auth["token"] = ""
         elif not auth["token"] and (stored := self.auth.get("token")):
             auth["token"] = stored
-            if not same_origin(old_url, url):
+            if not stays:
                 self.add_error("auth_token", "The host changed, so enter the token again.")
         try:
             lines, before = auth.pop("extraHeaders") or [], self.auth.get("extraHeaders", {})
-            auth["extraHeaders"] = unmasked(lines, before, old_url, url)
+            auth["extraHeaders"] = unmasked(lines, before if stays else {})
         except ValidationError as error:
             self.add_error("auth_extraHeaders", error)
         return {"auth": {name: value for name, value in auth.items() if value}}

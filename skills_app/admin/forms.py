@@ -6,9 +6,8 @@ from django import forms
 from django.core.exceptions import ValidationError
 
 from sessions_app.models import App
-from sessions_app.pages.forms import LinesField, NamesField, TenantForm, offer
+from sessions_app.pages.forms import NamesField, TenantForm, offer
 from sessions_app.roles import DECIDES
-from skills_app.network.validators import same_origin, validate_headers
 
 MASK = "••••••••"
 
@@ -81,33 +80,3 @@ class RestrictedForm(TenantForm):
         if names and self["every_app"].data:
             raise ValidationError("Switch off “Every app may use it”, or tick none.")
         return None if self["every_app"].data else names
-
-
-class HeadersField(LinesField):
-    """Secret headers. Set `initial` to `masked(stored)`, and clean with `unmasked`."""
-
-    widget = forms.Textarea(
-        attrs={"rows": 2, "class": "r-mono", "placeholder": "Authorization: Bearer …"}
-    )
-
-    def __init__(self, **options: Any) -> None:
-        help_text = "One on each line. Values are stored encrypted, and never shown again."
-        super().__init__(**{"required": False, "help_text": help_text, **options})
-
-
-def masked(headers: dict[str, str]) -> list[str]:
-    return [f"{name}: {MASK}" for name in headers]
-
-
-def unmasked(lines: list[str], stored: dict[str, str], old_url: str, url: str) -> dict[str, str]:
-    """The headers as entered, where a mask stands for the stored value."""
-    headers = {}
-    for line in lines:
-        name, colon, value = (part.strip() for part in line.partition(":"))
-        if not colon:
-            raise ValidationError("Write each header as Name: value.")
-        if value == MASK and not (name in stored and same_origin(old_url, url)):
-            raise ValidationError(f"The host or the name changed, so enter {name} again.")
-        headers[name] = stored[name] if value == MASK else value
-    validate_headers(headers)
-    return headers

@@ -13,15 +13,16 @@ from sessions_app.pages.registry import Menu
 from sessions_app.pages.rendering import badge
 from sessions_app.pages.rows import RowsField
 from skills_app.admin import parameters
-from skills_app.admin.forms import POLICY_FIELDSET, HeadersField, PolicyForm, masked, unmasked
+from skills_app.admin.forms import POLICY_FIELDSET, PolicyForm
+from skills_app.admin.secrets import HeadersField, SecretsForm
 from skills_app.models import Tool
-from skills_app.network.fetch import SAFE_METHODS
+from skills_app.tools.base import ToolSpec
 from skills_app.tools.http import PLACEHOLDER
 
 _INPUT_NAME = re.compile(r"\binput\.(\w+)\b(?!\s*\()")
 
 
-class ToolForm(PolicyForm):
+class ToolForm(PolicyForm, SecretsForm):
     headers = HeadersField(label="Secret headers")
     parameters = RowsField(
         *parameters.COLUMNS,
@@ -38,16 +39,8 @@ class ToolForm(PolicyForm):
         super().__init__(*args, **kwargs)
         rows = parameters.rows_of(schema := self.instance.input_schema)
         self.fields["input_schema"].show_hidden_initial = False
-        self.initial = {
-            **self.initial,
-            "headers": masked(self.instance.headers),
-            "parameters": rows,
-            "input_schema": schema if rows is None else None,
-        }
-
-    def clean_headers(self) -> dict[str, str]:
-        stored, url = self.instance, self.cleaned_data.get("url", self.instance.url)
-        return unmasked(self.cleaned_data["headers"], stored.headers, stored.url, url)
+        self.initial["parameters"] = rows
+        self.initial["input_schema"] = schema if rows is None else None
 
     def clean(self) -> None:
         if self.errors.keys() & {"parameters", "input_schema"}:
@@ -56,11 +49,7 @@ class ToolForm(PolicyForm):
             self.cleaned_data["input_schema"] = schema = self._schema()
         except forms.ValidationError as error:
             raise forms.ValidationError({"parameters": error.messages}) from None
-        if (
-            isinstance(schema, dict)
-            and parameters.is_closed(schema)
-            and parameters.rows_of(schema) is not None
-        ):
+        if parameters.rows_of(schema) is not None and parameters.is_closed(schema):
             self._check_names("url", PLACEHOLDER, schema)
             self._check_names("approval_rule", _INPUT_NAME, schema)
 
@@ -110,9 +99,15 @@ class ToolAdmin(TenantAdmin):
         return Truncator(f"{tool.method} {tool.url}").chars(70)
 
     def approval(self, tool: Tool) -> str:
-        if tool.approval_rule and not tool.requires_approval:
-            return badge(Truncator(tool.approval_rule).chars(40), "info")
-        is_gated = tool.requires_approval or (
-            tool.requires_approval is None and tool.method not in SAFE_METHODS
-        )
-        return badge("always", "warn") if is_gated else badge("never")
+        return approval_badge(tool.live_tools()[0].spec)
+
+
+def approval_badge(spec: ToolSpec) -> str:
+    """When the tool's calls need approval."""
+    policy = spec.policy
+    if policy.approval_rule and not policy.requires_approval:
+        return badge(Truncator(policy.approval_rule).chars(40), "info")
+    for_writes = policy.requires_approval is None
+    if policy.requires_approval or (for_writes and spec.effects == "some"):
+        return badge("Always", "warn")
+    return badge("For writes", "warn") if for_writes and spec.effects != "none" else badge("Never")

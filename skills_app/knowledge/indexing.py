@@ -81,7 +81,7 @@ def _retry_after_outage(tenant_id: int) -> None:
 
 
 def _note_failure(edition: Edition, embedder: Embedder, error: EmbeddingError) -> None:
-    if error.may_pass and (failures := edition.failures) < len(PAUSES):
+    if error.passing and (failures := edition.failures) < len(PAUSES):
         editions.advance(edition, failures=failures + 1, error=f"{error} Relay will try again.")
         raise chores.Later(PAUSES[failures])
     editions.advance(edition, status=Status.FAILED, error=str(error), embedder=embedder.setup)

@@ -9,8 +9,10 @@ from django.db import models, transaction
 from sessions_app.fields import SecretField
 from sessions_app.models import Change, Configuration, Tenant
 from skills_app.knowledge.reading import FORMATS, suffix_of
+from skills_app.models.providers import validate_key
+from skills_app.models.secrets import SendsSecrets
 from skills_app.models.validators import validate_name
-from skills_app.network.validators import same_origin, validate_headers, validate_url
+from skills_app.network.validators import validate_url
 
 
 def validate_file_name(name: str) -> None:
@@ -144,8 +146,10 @@ class Chunk(models.Model):
     text = models.TextField()
 
 
-class EmbeddingEndpoint(Configuration):
+class EmbeddingEndpoint(SendsSecrets, Configuration):
     """An OpenAI-compatible server that embeds a tenant's text in place of the operator's model."""
+
+    url_field, secret_fields = "base_url", ("api_key",)
 
     base_url = models.CharField(
         "base URL",
@@ -163,26 +167,22 @@ class EmbeddingEndpoint(Configuration):
     def __str__(self) -> str:
         return self.model
 
+    @transaction.atomic
     def save(self, *args: Any, **kwargs: Any) -> None:
-        with transaction.atomic():
-            super().save(*args, **kwargs)
-            self._renew_documents()
+        super().save(*args, **kwargs)
+        self._renew_documents()
 
+    @transaction.atomic
     def delete(self, *args: Any, **kwargs: Any) -> Any:
-        with transaction.atomic():
-            deleted = super().delete(*args, **kwargs)
-            self._renew_documents()
-            return deleted
+        deleted = super().delete(*args, **kwargs)
+        self._renew_documents()
+        return deleted
 
     def clean(self) -> None:
         try:
-            validate_headers({"Authorization": self.api_key})
+            validate_key(self.api_key)
         except ValidationError as error:
             raise ValidationError({"api_key": error.messages}) from None
-
-    def check_key_may_go_to(self, base_url: str) -> None:
-        if self.api_key and not same_origin(self.base_url, base_url):
-            raise ValidationError({"api_key": "The host has changed, so enter the key again."})
 
     def _renew_documents(self) -> None:
         from skills_app.knowledge import chores

@@ -1,9 +1,10 @@
 """The rows that say what a tenant's agents can do and know."""
 
 from skills_app.models.agents import Agent
+from skills_app.models.connectors import Connector, DiscoveredTool
 from skills_app.models.providers import ModelPolicy, ModelProvider
 from skills_app.models.skills import Skill, SkillVersion, Tier
-from skills_app.models.tools import Connector, DiscoveredTool, Tool
+from skills_app.models.tools import Tool
 
 __all__ = [
     "Agent",

@@ -10,13 +10,9 @@ from yarl import URL
 
 from sessions_app.fields import JsonField, SecretField
 from sessions_app.models import Configuration, Tenant
+from skills_app.models.secrets import SendsSecrets
 from skills_app.models.skills import texts_field
-from skills_app.network.validators import (
-    same_origin,
-    validate_headers,
-    validate_no_environment,
-    validate_url,
-)
+from skills_app.network.validators import validate_headers, validate_no_environment, validate_url
 
 MAX_MODELS = 200
 MAX_OUTPUT_TOKENS = 32_000
@@ -112,7 +108,9 @@ class Shared(Configuration):
         return sorted(rows, key=lambda row: (row.tenant_id is None, row.pk))
 
 
-class ModelProvider(Shared):
+class ModelProvider(SendsSecrets, Shared):
+    url_field, secret_fields = "base_url", ("api_key", "headers")
+
     name = models.CharField(
         max_length=40,
         validators=[RegexValidator(r"\A[\w-]+\Z", "Use letters, digits, hyphens and underscores.")],
@@ -144,12 +142,9 @@ class ModelProvider(Shared):
     def __str__(self) -> str:
         return self.name
 
-    def secrets_that_would_move(self, type: str, base_url: str) -> list[str]:
-        """The stored secrets that must be given again if the provider gets this address."""
-        stays = type == self.type and (
-            base_url == self.base_url or same_origin(base_url, self.base_url)
-        )
-        return [] if stays else [name for name in ("api_key", "headers") if getattr(self, name)]
+    def keeps_host(self, changes: dict[str, Any]) -> bool:
+        """With no base URL, the type says where requests go."""
+        return changes.get("type", self.type) == self.type and super().keeps_host(changes)
 
 
 class OperatorProvider(ModelProvider):

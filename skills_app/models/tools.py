@@ -1,9 +1,5 @@
-"""A tenant's HTTP tools, its connectors, and the tools that those have discovered."""
+"""A tenant's HTTP tools, and the settings that every source of tools has."""
 
-import builtins
-from typing import Any
-
-import msgspec
 from django.core.exceptions import ValidationError
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
@@ -11,15 +7,10 @@ from django.db import models
 from sessions_app.fields import JsonField, SecretField
 from sessions_app.jsontext import Json
 from sessions_app.models import Configuration
+from skills_app.models.secrets import SendsSecrets
 from skills_app.models.validators import validate_name
 from skills_app.network.validators import validate_headers, validate_url
-from skills_app.tools.base import (
-    DEFAULT_APPROVAL_TTL_S,
-    DEFAULT_TIMEOUT_S,
-    LiveTool,
-    Policy,
-)
-from skills_app.tools.connectors.base import ConnectorType, connector_types
+from skills_app.tools.base import DEFAULT_APPROVAL_TTL_S, DEFAULT_TIMEOUT_S, LiveTool, Policy
 from skills_app.tools.http import HttpTool
 from skills_app.tools.rules import validate_rule
 from skills_app.tools.schemas import validate_schema
@@ -87,7 +78,8 @@ class ToolSource(Configuration):
                 raise ValidationError({field: f"There is already a tool named {tool.spec.name}."})
 
 
-class Tool(ToolSource):
+class Tool(SendsSecrets, ToolSource):
+    url_field, secret_fields = "url", ("headers",)
     METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
 
     name = models.CharField(max_length=128, validators=[validate_name])
@@ -119,117 +111,3 @@ class Tool(ToolSource):
 
     def live_tools(self) -> list[LiveTool]:
         return [HttpTool(self)]
-
-
-class Connector(ToolSource):
-    slug = models.SlugField("id", max_length=48, db_index=False)
-    name = models.CharField(max_length=200, blank=True)
-    type = models.CharField(max_length=20)
-    config = SecretField(default=dict)
-    uploaded = models.CharField(max_length=200, blank=True, editable=False)  # a spec file's name
-    # When discovery last changed its tools, and how.
-    discovered_at = models.DateTimeField(null=True, editable=False)
-    last_discovery = models.TextField(blank=True, editable=False)
-    # The last test or refresh. No process caches these, so a queryset may write them.
-    checked_at = models.DateTimeField(null=True, editable=False)
-    check_passed = models.BooleanField(null=True, editable=False)
-    check_message = models.TextField(blank=True, editable=False)
-
-    class Meta:
-        constraints = (
-            models.UniqueConstraint(fields=("tenant", "slug"), name="one_connector_per_id"),
-        )
-
-    def __str__(self) -> str:
-        return self.name or self.slug
-
-    @property
-    def kind(self) -> builtins.type[ConnectorType]:
-        if self.type not in connector_types():
-            raise ValidationError({"type": f"Choose one of: {', '.join(connector_types())}."})
-        return connector_types()[self.type]
-
-    def clean(self) -> None:
-        kind = self.kind
-        try:
-            kind.parse(self.config)
-        except ValidationError as error:
-            raise ValidationError({"config": error.messages}) from None
-        self.check_names_are_free("slug")
-
-    def save(self, *args: Any, **kwargs: Any) -> None:
-        stored = Connector.objects.filter(pk=self.pk).first()
-        if stored and not stored.has_server_of(self):
-            self.check_passed, self.check_message = None, ""
-        super().save(*args, **kwargs)
-        if stored and self.lets_writes_pass and not stored.lets_writes_pass:
-            # The admin lifts approval from the tools as they are now.
-            self.discovered.filter(own_settings=False).update(needs_review=False)
-
-    def has_server_of(self, other: "Connector") -> bool:
-        """Whether what the server answered for the one holds for the other. Picks do not count."""
-        return self.config | {"operations": None} == other.config | {"operations": None}
-
-    @property
-    def parsed(self) -> ConnectorType:
-        return self.kind.parse(self.config)
-
-    def _picked(self) -> "models.QuerySet[DiscoveredTool]":
-        """The discovered tools that are picked, and can be offered."""
-        picks, usable = self.config.get("operations"), self.discovered.filter(problem="")
-        if picks is None:
-            return usable.filter(is_default=True)
-        return usable.filter(models.Q(key__in=picks) | models.Q(route__in=picks))
-
-    def operations(self) -> "models.QuerySet[DiscoveredTool]":
-        """All that it has discovered, without the definitions, which may be large."""
-        return self.discovered.defer("definition").order_by("pk")
-
-    def live_tools(self) -> list[LiveTool]:
-        found = list(self._picked().order_by("name")) if self.discovered_at else []
-        return self.parsed.tools(self, found)
-
-
-class DiscoveredTool(ToolSource):
-    """What a connector's server offers. Only the settings are the admin's to change."""
-
-    connector = models.ForeignKey(Connector, models.CASCADE, "discovered", db_index=False)
-    key = models.CharField(max_length=500)  # what the server calls it
-    route = models.CharField(max_length=500, blank=True)  # such as `GET /pets/{id}`
-    name = models.CharField(max_length=128)
-    description = models.TextField(blank=True)
-    definition = JsonField(default=dict)
-    digest = models.CharField(max_length=64)
-    problem = models.TextField(blank=True)  # why it is set aside
-    is_default = models.BooleanField(default=False)  # in use until the admin picks
-    own_settings = models.BooleanField(default=False, help_text="If not, the connector's apply.")
-    # It is new or has changed since the admin last said what needs approval.
-    needs_review = models.BooleanField(default=False)
-
-    class Meta:
-        constraints = (
-            models.UniqueConstraint(fields=("connector", "key"), name="one_discovery_per_key"),
-        )
-
-    def __str__(self) -> str:
-        return self.name
-
-    @property
-    def governor(self) -> ToolSource:
-        """The row whose settings apply."""
-        return self if self.own_settings else self.connector
-
-    @property
-    def policy_for_writes(self) -> Policy:
-        policy = self.governor.policy
-        if self.needs_review:
-            return msgspec.structs.replace(policy, requires_approval=True, idempotent=False)
-        if not self.governor.lets_writes_pass:
-            return msgspec.structs.replace(policy, requires_approval=True)
-        return policy
-
-    def start_from_connector(self) -> None:
-        """Its own settings begin as a copy of those that have applied so far."""
-        governor = self.governor
-        for name in Policy.__struct_fields__:
-            setattr(self, name, getattr(governor, name))

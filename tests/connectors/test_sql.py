@@ -7,8 +7,11 @@ from skills_app.tools.sandbox.child import Rejected
 from skills_app.tools.sql import jobs, statements
 from skills_app.tools.sql.address import parameters_of
 from tests.connectors.steps import act, call, connect, error_of, tools_of
-from tests.support.client import refusal
+from tests.knowledge.library import Library
+from tests.support.client import ok, refusal
 from tests.support.processes import free_port
+from tests.support.scripts import script, together, use
+from tests.support.waiting import until
 
 SHOP = """
     CREATE TYPE state AS ENUM ('open', 'paid');
@@ -71,6 +74,19 @@ def test_a_query_is_bounded_in_time_and_size(tenant, shop):
     tenant.save("tools", name="query_co", timeout_s=0.4)
     slow = "SELECT count(*) FROM orders a, orders b, orders c, orders d"
     assert "timeout" in error_of(tenant, "query_co", sql=slow)
+
+
+@pytest.mark.once
+def test_files_are_read_while_slow_queries_take_all_of_their_tenants_slots(tenant, shop):
+    connect(tenant, "postgres", {"url": shop}, timeout_s=120)
+    queries = together(*[use("query_co", sql="SELECT 1 FROM orders")] * 4)
+    with psycopg.connect(shop) as locker:
+        locker.execute("LOCK orders")
+        run_id = tenant.chat.queue(script(queries))
+        until(lambda: locker.execute("SELECT FROM pg_locks WHERE NOT granted").rowcount >= 4)
+        library = Library(tenant)
+        assert "no text" in library.settled(ok(library.send("a.txt", " "), 201))["error"]
+    assert not any(each["is_error"] for each in tenant.chat.wait(run_id, "done")["tool_calls"])
 
 
 @pytest.mark.once

@@ -10,6 +10,7 @@ from sessions_app.models import Tenant
 from skills_app.knowledge import service
 from skills_app.knowledge.models import Chunk, File
 from tests.support.client import ok, refusal
+from tests.support.pages import Visitor
 from tests.support.waiting import until
 
 from .embeddings_server import KEY
@@ -131,9 +132,21 @@ def test_an_endpoint_goes_through_the_guard_and_its_key_stays_with_its_host(libr
         endpoint.before = lambda body, answer=answer: answer
         assert "a vector for each text" in ok(admin.post(trial))["message"]
     moved = admin.post("/v1/embedding-endpoints", {"base_url": "https://other.example/v1"})
-    assert refusal(moved) == (400, "invalid_body") and "enter the key again" in moved.text
+    assert refusal(moved) == (400, "invalid_body") and "give this again" in moved.text
     library.tenant.configure(private_hosts="")
     assert "private address" in ok(admin.post(trial))["message"]
+
+
+@pytest.mark.once
+def test_an_admin_keeps_the_key_on_its_host_and_may_clear_it_for_another(library, tenant):
+    admin, rows = Visitor.member(tenant), tenant.row.embeddingendpoints
+    page, elsewhere = f"/admin/knowledge/embeddingendpoint/{rows.get().pk}/change/", "http://b.test"
+    assert KEY not in admin.get(page).html
+    admin.submit(page, model="words-8")
+    assert list(admin.submit(page, base_url=elsewhere).errors) == ["api_key"]
+    assert (rows.get().model, rows.get().api_key) == ("words-8", KEY)
+    admin.submit(page, base_url=elsewhere, api_key="")
+    assert (rows.get().base_url, rows.get().api_key) == (elsewhere, "")
 
 
 @pytest.mark.once

@@ -3,8 +3,8 @@
 import functools
 from typing import Any
 
-from django.urls import URLPattern, path
 from rest_framework import serializers
+from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
@@ -52,11 +52,7 @@ class Agents(Configure):
     named_by = ("agent_id", "agent_id")
     lookup_field = "agent_id"
 
-    @classmethod
-    def routes(cls, prefix: str) -> list[URLPattern]:
-        rotation = path(f"{prefix}/<id>/rotate", cls.as_view({"post": "rotate"}))
-        return [*super().routes(prefix), rotation]
-
+    @action(["post"], detail=True)
     def rotate(self, request: Request, id: str) -> Response:
         agent, keep_old = self.get_object(), not self.body(RotateBody)["revoke_old"]
         agent.token = rotate(agent, actor=self.caller.actor, keep_old=keep_old)

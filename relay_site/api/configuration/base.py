@@ -16,6 +16,7 @@ from relay_site.api.base import View
 from relay_site.api.fields import Flag, NoUnknownFields, Text
 from sessions_app import changes
 from sessions_app.errors import not_found
+from skills_app.models.secrets import SendsSecrets
 
 
 class RowShape(NoUnknownFields, serializers.ModelSerializer):
@@ -47,6 +48,10 @@ class RowShape(NoUnknownFields, serializers.ModelSerializer):
         return row
 
     def apply(self, row: Any, values: dict[str, Any]) -> None:
+        moving = row.secrets_that_would_move(values) if isinstance(row, SendsSecrets) else []
+        if missing := [name for name in moving if name not in values]:
+            message = "The host changed, so give this again, or clear it."
+            raise ValidationError(dict.fromkeys(missing, message))
         for name, value in values.items():
             setattr(row, name, value)
 
@@ -68,9 +73,14 @@ class Configure(ViewSetMixin, ListModelMixin, View):
 
     @classmethod
     def routes(cls, prefix: str) -> list[URLPattern]:
+        """Each `@action` adds a route under the row's own."""
         return [
             path(prefix, cls.as_view({"get": "list", "post": "create"})),
             path(f"{prefix}/<id>", cls.as_view({"get": "retrieve", "delete": "destroy"})),
+            *(
+                path(f"{prefix}/<id>/{act.url_path}", cls.as_view(dict(act.mapping), **act.kwargs))
+                for act in cls.get_extra_actions()
+            ),
         ]
 
     def get_queryset(self) -> QuerySet[Any]:

@@ -5,8 +5,8 @@ from typing import Any
 from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.db.models import QuerySet
-from django.urls import URLPattern, path
 from rest_framework import serializers
+from rest_framework.decorators import action
 from rest_framework.parsers import MultiPartParser
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -67,17 +67,6 @@ class Connectors(Configure):
     named_by = ("id", "slug")
     lookup_field = "slug"
 
-    @classmethod
-    def routes(cls, prefix: str) -> list[URLPattern]:
-        upload = cls.as_view({"post": "upload"}, parser_classes=[MultiPartParser, JsonParser])
-        return [
-            *super().routes(prefix),
-            path(f"{prefix}/<id>/test", cls.as_view({"post": "test"})),
-            path(f"{prefix}/<id>/refresh", cls.as_view({"post": "refresh"})),
-            path(f"{prefix}/<id>/operations", cls.as_view({"get": "operations"})),
-            path(f"{prefix}/<id>/spec", upload),
-        ]
-
     def get_queryset(self) -> QuerySet[Connector]:
         return super().get_queryset().select_related("tenant")
 
@@ -87,9 +76,11 @@ class Connectors(Configure):
             status = super().create(request).status_code
             return self._refreshed(self.existing().get(), status)
 
+    @action(["post"], detail=True)
     def refresh(self, request: Request, id: str) -> Handoff:
         return self._refreshed(self.get_object(), 200)
 
+    @action(["post"], detail=True)
     def test(self, request: Request, id: str) -> Handoff:
         connector = self.get_object()
 
@@ -99,6 +90,7 @@ class Connectors(Configure):
 
         return later(work)
 
+    @action(["post"], detail=True, url_path="spec", parser_classes=[MultiPartParser, JsonParser])
     def upload(self, request: Request, id: str) -> Handoff:
         connector, file = self.get_object(), request.FILES.get("file")
         if not file:
@@ -113,6 +105,7 @@ class Connectors(Configure):
 
         return later(work)
 
+    @action(["get"], detail=True)
     def operations(self, request: Request, id: str) -> Response:
         page = self.paginate_queryset(self.get_object().operations())
         sources = catalog_of(self.caller.tenant.pk, self.caller.tenant.revision).sources

@@ -3,8 +3,8 @@
 from typing import Any, get_args
 
 from django.db.models import QuerySet
-from django.urls import URLPattern, path
 from rest_framework import serializers
+from rest_framework.decorators import action
 from rest_framework.mixins import ListModelMixin
 from rest_framework.parsers import MultiPartParser
 from rest_framework.request import Request
@@ -75,11 +75,6 @@ class Documents(Configure):
     serializer_class = DocumentShape
     parser_classes = (MultiPartParser,)
 
-    @classmethod
-    def routes(cls, prefix: str) -> list[URLPattern]:
-        retry = path(f"{prefix}/<id>/retry", cls.as_view({"post": "retry"}))
-        return [*super().routes(prefix), retry]
-
     def get_queryset(self) -> QuerySet[Document]:
         return service.documents_of(self.caller.tenant).filter(**self.query(DocumentQuery))
 
@@ -92,6 +87,7 @@ class Documents(Configure):
         values, caller = UploadShape().run_validation(form), self.caller
         return Handoff(Upload(caller.tenant, **values, actor=caller.actor, shown_as=_shown))
 
+    @action(["post"], detail=True)
     def retry(self, request: Request, id: str) -> Response:
         service.retry(self.get_object())
         return self.retrieve(request, id)

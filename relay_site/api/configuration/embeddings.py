@@ -3,7 +3,7 @@
 from typing import Any
 
 from django.db.models import QuerySet
-from django.urls import URLPattern, path
+from rest_framework.decorators import action
 from rest_framework.request import Request
 
 from relay_site.api.configuration.base import Configure, RowShape
@@ -14,28 +14,20 @@ from skills_app.knowledge.models import EmbeddingEndpoint
 
 
 class EmbeddingEndpointShape(RowShape):
-    api_key = Text(write_only=True, required=False, allow_blank=True)
+    api_key = Text(write_only=True, required=False, allow_blank=True, trim_whitespace=True)
 
     class Meta:
         model = EmbeddingEndpoint
         fields = ("id", "base_url", "model", "api_key")
-
-    def apply(self, row: EmbeddingEndpoint, values: dict[str, Any]) -> None:
-        if "api_key" not in values:
-            row.check_key_may_go_to(values.get("base_url", row.base_url))
-        super().apply(row, values)
 
 
 class EmbeddingEndpoints(Configure):
     noun = "embedding_endpoint"
     serializer_class = EmbeddingEndpointShape
 
-    @classmethod
-    def routes(cls, prefix: str) -> list[URLPattern]:
-        return [*super().routes(prefix), path(f"{prefix}/<id>/test", cls.as_view({"post": "test"}))]
-
     def existing(self) -> QuerySet[Any]:
         return self.get_queryset()
 
+    @action(["post"], detail=True)
     def test(self, request: Request, id: str) -> Handoff:
         return later(service.trial_of(self.get_object()))

@@ -2,11 +2,10 @@
 
 from typing import Any
 
-from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.http import HttpResponse
-from django.urls import URLPattern, path
 from rest_framework import serializers
+from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
@@ -31,10 +30,6 @@ class ProviderShape(RowShape):
         validators = ()
 
     def apply(self, row: ModelProvider, values: dict[str, Any]) -> None:
-        address = values.get("type", row.type), values.get("base_url", row.base_url)
-        if moved := [name for name in row.secrets_that_would_move(*address) if name not in values]:
-            message = "The host changed, so give this again, or clear it."
-            raise ValidationError(dict.fromkeys(moved, message))
         super().apply(row, values)
         row.clean_fields()
         check_provider(row)
@@ -44,10 +39,7 @@ class Providers(Configure):
     noun = "provider"
     serializer_class = ProviderShape
 
-    @classmethod
-    def routes(cls, prefix: str) -> list[URLPattern]:
-        return [*super().routes(prefix), path(f"{prefix}/<id>/test", cls.as_view({"post": "test"}))]
-
+    @action(["post"], detail=True)
     def test(self, request: Request, id: str) -> HttpResponse:
         """Ask one of the provider's models for a few tokens."""
         source = source_of(self.get_object())
@@ -82,7 +74,7 @@ class Policy(View):
         """Change the policy, keeping the fields that are left out."""
         self.caller.tenant.lock()
         row = ModelPolicy.of(self.caller.tenant)
-        shape = self.get_serializer(row, data=dict(request.data), partial=True)
+        shape = self.get_serializer(row, data=self.data, partial=True)
         shape.is_valid(raise_exception=True)
         shape.save()
         return Response(shape.data)

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from django.core.exceptions import ValidationError
 from django.db.models import QuerySet
 from rest_framework import serializers
 from rest_framework.request import Request
@@ -12,7 +11,6 @@ from relay_site.api.configuration.base import Configure, RowShape
 from relay_site.api.fields import Flag, NoUnknownFields, Object, Text
 from skills_app.catalog import catalog_of
 from skills_app.models import Connector, DiscoveredTool, Tool
-from skills_app.network.validators import same_origin
 from skills_app.tools.base import ToolSpec
 
 POLICY_FIELDS = ("requires_approval", "approval_rule", "approval_ttl_s", "idempotent", "timeout_s")
@@ -44,25 +42,9 @@ class ToolShape(PolicyShape):
     class Meta:
         model = Tool
         fields = (
-            "id",
-            "name",
-            "description",
-            "input_schema",
-            "http",
-            "requiresApproval",
-            *POLICY_FIELDS,
+            *("id", "name", "description", "input_schema", "http"),
+            *("requiresApproval", *POLICY_FIELDS),
         )
-
-    def apply(self, row: Tool, values: dict[str, Any]) -> None:
-        if (
-            row.headers
-            and "headers" not in values
-            and not same_origin(row.url, values.get("url", row.url))
-        ):
-            raise ValidationError(
-                {"headers": "The host changed, so give the headers again, or {}."}
-            )
-        super().apply(row, values)
 
 
 class DiscoveredShape(PolicyShape):
@@ -93,10 +75,9 @@ class Tools(Configure):
 
     def existing(self) -> QuerySet[Any]:
         """A body that describes no request is about the discovered tool of that name, if any."""
-        body: Any = self.request.data
-        own, name = super().existing(), str(body.get("name"))
+        own, name = super().existing(), str(self.data.get("name"))
         discovered = self.caller.tenant.discoveredtools.filter(name=name)
-        if "http" in body or own.exists() or not discovered.exists():
+        if "http" in self.data or own.exists() or not discovered.exists():
             return own
         self.serializer_class = DiscoveredShape
         return discovered

@@ -4,8 +4,8 @@ from typing import Any
 
 from django.core.exceptions import ValidationError
 from django.db.models import QuerySet
-from django.urls import URLPattern, path
 from rest_framework import serializers
+from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
@@ -60,34 +60,27 @@ class Webhooks(Configure):
     noun = "webhook"
     serializer_class = WebhookShape
 
-    @classmethod
-    def routes(cls, prefix: str) -> list[URLPattern]:
-        one = f"{prefix}/<id>"
-        return [
-            *super().routes(prefix),
-            path(f"{one}/rotate", cls.as_view({"post": "rotate"})),
-            path(f"{one}/test", cls.as_view({"post": "test"})),
-            path(f"{one}/deliveries", cls.as_view({"get": "deliveries"})),
-            path(f"{one}/deliveries/<delivery_id>/resend", cls.as_view({"post": "resend"})),
-        ]
-
     def get_queryset(self) -> QuerySet[Webhook]:
         return super().get_queryset().select_related("app")
 
+    @action(["post"], detail=True)
     def rotate(self, request: Request, id: str) -> Response:
         webhook = self.get_object()
         webhook.new_secret = webhooks.rotate(webhook, actor=self.caller.actor)
         return Response(self.get_serializer(webhook).data)
 
+    @action(["post"], detail=True)
     def test(self, request: Request, id: str) -> Response:
         return Response(DeliveryShape(outbox.ping(self.get_object())).data, status=202)
 
+    @action(["get"], detail=True)
     def deliveries(self, request: Request, id: str) -> Response:
         self.order = "-id"
         log = self.get_object().deliveries.filter(**self.query(DeliveriesQuery))
         page = self.paginate_queryset(log)
         return self.get_paginated_response(DeliveryShape(page, many=True).data)
 
+    @action(["post"], detail=True, url_path="deliveries/<delivery_id>/resend")
     def resend(self, request: Request, id: str, delivery_id: str) -> Response:
         if not (delivery := self.get_object().deliveries.filter(pk=delivery_id).first()):
             raise not_found("delivery", delivery_id)

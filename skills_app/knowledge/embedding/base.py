@@ -16,9 +16,9 @@ Vectors = NDArray[np.float32]
 class EmbeddingError(Exception):
     """There are no vectors. The message is safe to show to the tenant."""
 
-    def __init__(self, message: str, *, may_pass: bool = False) -> None:
+    def __init__(self, message: str, *, passing: bool = False) -> None:
         super().__init__(message)
-        self.may_pass = may_pass
+        self.passing = passing
 
 
 class Embedder(ABC):

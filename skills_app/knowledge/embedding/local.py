@@ -33,7 +33,7 @@ class _Child:
     def embed(self, model: str, texts: list[str]) -> Vectors:
         # It may have left just as it was asked, so it is asked twice.
         if not (line := self._ask(model, texts) or self._ask(model, texts)):
-            raise EmbeddingError(f"The embedding model {model} stopped.", may_pass=True)
+            raise EmbeddingError(f"The embedding model {model} stopped.", passing=True)
         answer = jsontext.decode(line)
         if "error" in answer:
             logger.warning("The embedding model %s is missing: %s", model, answer["error"])

@@ -20,7 +20,7 @@ def main(role: str, name: str, folder: str) -> None:
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # libraries print
     for_passages = role == "passages"
-    step_back(19 if for_passages else 0)
+    step_back(10 if for_passages else 0)
     while select.select([sys.stdin], [], [], IDLE_SECONDS if for_passages else None)[0]:
         if not (line := sys.stdin.readline()):
             return

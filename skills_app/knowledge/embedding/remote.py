@@ -37,7 +37,7 @@ class Remote(Embedder):
         try:
             reply = on_loop(self._ask(texts), timeout=TIMEOUT_S + 5)
         except TimeoutError:
-            raise EmbeddingError("Relay was stopped while indexing.", may_pass=True) from None
+            raise EmbeddingError("Relay was stopped while indexing.", passing=True) from None
         return self._vectors(reply, len(texts))
 
     async def query(self, text: str) -> Vectors:
@@ -55,7 +55,7 @@ class Remote(Embedder):
             problem = f"It gave no answer in {TIMEOUT_S} seconds."
         except FetchError as error:
             problem = str(error)
-        raise EmbeddingError(f"The embeddings endpoint failed. {problem}", may_pass=True)
+        raise EmbeddingError(f"The embeddings endpoint failed. {problem}", passing=True)
 
     def _vectors(self, reply: Reply, count: int) -> Vectors:
         if reply.status != 200:
@@ -63,7 +63,7 @@ class Remote(Embedder):
             raise EmbeddingError(
                 f"The embeddings endpoint answered {reply.status}. "
                 f"{HINTS.get(reply.status, '')}".strip(),
-                may_pass=reply.status in (408, 429) or reply.status >= 500,
+                passing=reply.status in (408, 429) or reply.status >= 500,
             )
         try:
             items = msgspec.json.decode(reply.body, type=_Answer).data

@@ -8,7 +8,7 @@ import pydantic
 from sessions_app.jsontext import Json
 from skills_app.network.validators import NO_ENVIRONMENT, validate_headers, validate_no_environment
 from skills_app.tools.base import ToolError
-from skills_app.tools.connectors.base import ConnectorType, Strict, checked_by
+from skills_app.tools.connectors.base import ConnectorType, Strict, check, checked_by
 from skills_app.tools.http import secrets_in
 
 
@@ -33,7 +33,7 @@ class Auth(Strict):
             self.token or (self.type == "header" and self.extraHeaders)
         ):
             raise ValueError(f"The type {self.type} needs a token.")
-        checked_by(validate_headers).func(self.headers)  # type: ignore[call-arg]
+        check(validate_headers, self.headers)
         return self
 
     @property

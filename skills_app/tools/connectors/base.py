@@ -114,15 +114,16 @@ class ConnectorType(Strict, ABC):
 
 def checked_by(validator: Any) -> pydantic.AfterValidator:
     """A Django validator, for use on a config's field."""
+    return pydantic.AfterValidator(lambda value: check(validator, value))
 
-    def check(value: Any) -> Any:
-        try:
-            validator(value)
-        except ValidationError as error:
-            raise ValueError(" ".join(error.messages)) from None
-        return value
 
-    return pydantic.AfterValidator(check)
+def check(validator: Any, value: Any) -> Any:
+    """The value, if a Django validator passes it. Pydantic collects only a ValueError."""
+    try:
+        validator(value)
+    except ValidationError as error:
+        raise ValueError(" ".join(error.messages)) from None
+    return value
 
 
 @functools.cache

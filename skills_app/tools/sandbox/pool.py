@@ -24,7 +24,9 @@ _slots = Slots()
 _idle: dict[Process, asyncio.TimerHandle] = {}
 
 
-async def run(owner: Hashable, job: str, *arguments: Any, seconds: float, reuse: bool = True) -> Any:
+async def run(
+    owner: Hashable, job: str, *arguments: Any, seconds: float, reuse: bool = True
+) -> Any:
     """The result of the function `module:name`, as JSON values. Raises ToolError or TimeoutError.
 
     Without `reuse` the child ends with the job, and so gives its memory back.
@@ -56,7 +58,9 @@ async def _take() -> Process:
         timer.cancel()
         if child.returncode is None:
             return child
-    return await asyncio.create_subprocess_exec(*_COMMAND, stdin=PIPE, stdout=PIPE, env=_ENVIRONMENT)
+    return await asyncio.create_subprocess_exec(
+        *_COMMAND, stdin=PIPE, stdout=PIPE, env=_ENVIRONMENT
+    )
 
 
 async def _ask(child: Process, request: bytes) -> dict[str, Any]:
