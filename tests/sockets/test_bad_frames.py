@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import random
+from contextlib import closing
 
 import pytest
 from hypothesis import given
@@ -11,6 +13,7 @@ from websockets.exceptions import ConnectionClosed
 from relay_site.streams.sockets.frames import members
 from relay_site.streams.sockets.outbox import Outbox
 from runs_app.models import Run
+from tests.sockets import fuzz
 from tests.support.sockets import Agent, App, run_id, tokens
 from tests.support.waiting import until
 
@@ -56,8 +59,36 @@ def test_no_event_is_too_large_for_an_agent_whose_library_takes_1_mib(dial, tena
     hidden = '{"a": "' + "é" * 600_000 + '", "a": 1}'  # parsing keeps only the last
     app.wire.send(event().replace("{}", hidden))
     assert app.next()["code"] == "PAYLOAD_TOO_LARGE"
-    assert app.offer("bot", "😀" * 65_536)["code"] == "PAYLOAD_TOO_LARGE"
-    assert app.event("bot", "😀" * 40_000) == bot.take()["event_id"]
+    longest = event(thread_id="😀" * 65_536).replace("\\ud83d\\ude00", "😀")
+    app.wire.send(longest.replace("{}", "{" + " " * 500_000 + "}"))
+    assert app.next()["code"] == "PAYLOAD_TOO_LARGE"
+    app.wire.send(longest)
+    assert app.next()["event_id"] == bot.take()["event_id"]
+
+
+@pytest.mark.once
+@pytest.mark.both_servers
+def test_no_answer_is_too_large_for_an_app_whose_library_takes_1_mib(dial, tenant, bot):
+    app, answer = dial(App, tenant.url, tenant.chat.key, max_size=2**20), "語" * 340_000
+    event_id = app.event()
+    bot.say(bot.take()["event_id"], *["語\x01" * 50_000] * 4)
+    bot.wire.send(fuzz.text_of(fuzz.REPLY, event_id=event_id, content=answer))
+    assert app.ending()["reply"] == answer
+    app.send("resume", event_id=event_id)
+    assert "".join(tokens(app.finish())) == "語\x01" * 200_000
+
+    event_id = app.event(payload={"echoed": "x" * 60_000})
+    bot.wire.send(fuzz.text_of(fuzz.REPLY, event_id=bot.take()["event_id"], content=answer))
+    error = app.ending()
+    assert (error["code"], error["event_id"]) == ("PAYLOAD_TOO_LARGE", event_id)
+    assert tenant.chat.run(error["run_id"])["text"] == answer
+
+
+def test_mangled_frames_and_frames_at_each_limit_are_answered_and_close_no_socket(tenant):
+    with closing(fuzz.Sockets(tenant)) as sockets:
+        cases = [*sockets.at_limits(), *sockets.mangled(random.Random(1), 40)]
+        outcomes = {case() for case in cases}
+    assert outcomes >= {"accepted", "reply", "ignored", "INVALID_MESSAGE", "AGENT_ERROR"}
 
 
 @pytest.mark.both_servers
@@ -94,12 +125,12 @@ def test_an_oversized_reply_is_refused_and_ends_its_event(app, bot):
 @pytest.mark.once
 @pytest.mark.both_servers
 def test_a_socket_that_stops_reading_is_dropped_and_slows_nobody(dial, tenant, app, bot):
-    event_id, answer = app.event(), "é" * 999_000  # six megabytes, once it is escaped
+    event_id, answer = app.event(), "😀" + "x" * 999_000  # which Python keeps in four megabytes
     bot.take()
     deaf = dial(App, tenant.url, tenant.chat.key, max_queue=1)
-    for thread in range(14):
+    for thread in range(22):
         deaf.send("event", agent_id="bot", thread_id=str(thread), payload={})
-    theirs = [bot.take()["event_id"] for _ in range(14)]
+    theirs = [bot.take()["event_id"] for _ in range(22)]
     for each in theirs:
         reply = {"type": "reply", "event_id": each, "content": answer}
         bot.wire.send(json.dumps(reply, ensure_ascii=False))

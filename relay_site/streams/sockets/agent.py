@@ -17,7 +17,7 @@ from sessions_app.errors import RelayError, invalid
 from sessions_app.jsontext import Json
 from skills_app.agent_tokens import AgentCaller, authenticate_agent
 
-MAX_EVENT_ID = 200
+MAX_EVENT_ID = MAX_CODE = 200
 MAX_ERROR_CHARACTERS = 2000
 MAX_METADATA_BYTES = 65_536
 
@@ -63,7 +63,7 @@ class AgentSocket(Socket[AgentCaller]):
 
     def send_cancel(self, run_id: str) -> None:
         frame = {"type": "cancel", "event_id": frames.event_id_of(run_id)}
-        self.outbox.put(jsontext.for_wire(frame))
+        self.outbox.put(frames.write(frame))
 
     def _ping_later(self) -> None:
         def ping() -> None:
@@ -98,7 +98,9 @@ class AgentSocket(Socket[AgentCaller]):
                     self.refuse(error, event_id=event_id)
             case "ping":
                 self.outbox.put(frames.PONG)
-            case other if other != "pong":
+            case "pong":
+                pass
+            case _:
                 raise invalid("type", "Choose one of: token, reply, error, ping, pong.")
 
     async def _hear(self, event_id: str, frame: Json) -> None:
@@ -130,5 +132,5 @@ def _answer_in(frame: Json) -> service.Answer:
 
 def _failure_in(frame: Json) -> RelayError:
     message = str(frame.get("error") or "The agent failed.")[:MAX_ERROR_CHARACTERS]
-    code = str(frame.get("code") or "AGENT_ERROR")[:MAX_EVENT_ID]
+    code = str(frame.get("code") or "AGENT_ERROR")[:MAX_CODE]
     return service.agent_failure("AGENT_ERROR", message, agent_code=code)

@@ -17,11 +17,11 @@ from sessions_app.background import spawn
 from sessions_app.callers import Caller, authenticate
 from sessions_app.database import in_thread
 from sessions_app.errors import RelayError, invalid, not_found
-from sessions_app.jsontext import Json, for_wire
+from sessions_app.jsontext import Json
 
 MAX_PAYLOAD_BYTES = 65_536
 MAX_THREAD_ID = 65_536
-# Client libraries hang up on a frame over 1 MiB, which would cost an agent its other events.
+# Leaves room in a frame for the ids.
 MAX_FORWARDED_BYTES = 1_000_000
 MAX_ID = 200
 MAX_OPEN_EVENTS = 2000
@@ -60,10 +60,12 @@ class AppSocket(Socket[Caller]):
                 await self._cancel(frame)
             case "discover":
                 agents = await in_thread(lambda: service.discover(self.authenticate()))
-                self.outbox.put(for_wire({"type": "agents", "agents": agents}))
+                self.outbox.put(frames.write({"type": "agents", "agents": agents}))
             case "ping":
                 self.outbox.put(frames.PONG)
-            case other if other != "pong":
+            case "pong":
+                pass
+            case _:
                 raise invalid("type", "Choose one of: event, discover, ping, resume, cancel.")
 
     async def _start(self, frame: Json, text: str) -> None:
@@ -118,7 +120,7 @@ class AppSocket(Socket[Caller]):
 
     async def _relay(self, follower: Follower, replies: Replies) -> None:
         async for batch in follower:
-            self.outbox.put(*[text for frame in batch if (text := replies.encode(*frame))])
+            self.outbox.put(*[text for _, event in batch for text in replies.encode(event)])
             if batch and batch[-1][1]["type"] in LAST:
                 del self._following[follower.run_id]
                 return
@@ -141,7 +143,7 @@ def _envelope_in(frame: Json, text: str) -> Envelope:
     exact = frames.members(text)
     envelope = Envelope(json.loads(exact["thread_id"]), exact["payload"])
     # The agent is sent the thread twice: by itself, and in the session key.
-    if len(envelope.payload.encode()) + 2 * len(for_wire(envelope.thread)) > MAX_FORWARDED_BYTES:
+    if len((envelope.payload + 2 * frames.write(envelope.thread)).encode()) > MAX_FORWARDED_BYTES:
         message = f"The agent would be sent over {MAX_FORWARDED_BYTES:,} bytes for this event."
         raise RelayError("body_too_large", message)
     return envelope

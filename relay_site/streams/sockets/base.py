@@ -17,7 +17,6 @@ from sessions_app.errors import RelayError, invalid
 from sessions_app.ids import new_id
 from sessions_app.jsontext import Json
 
-MAX_FRAME = 2**20  # characters
 FRAMES_AT_ONCE = 500
 
 # Close codes, from the range that is left to applications.
@@ -52,7 +51,7 @@ class Socket(AsyncWebsocketConsumer, Generic[Holder]):
             try:
                 if (text := message.get("text")) is None:
                     raise invalid("frame", "Send JSON in text frames, not binary ones.")
-                await (self.handle if len(text) <= MAX_FRAME else self.handle_oversized)(text)
+                await (self.handle if frames.fits(text) else self.handle_oversized)(text)
             except Exception as error:
                 self.refuse(error)
             if not count % FRAMES_AT_ONCE:

@@ -8,9 +8,11 @@ from typing import Any, NoReturn
 from runs_app.envelopes import Envelope
 from sessions_app import jsontext
 from sessions_app.errors import RelayError, invalid
-from sessions_app.jsontext import Json, for_wire
+from sessions_app.jsontext import Json
 
 PING, PONG = '{"type":"ping"}', '{"type":"pong"}'
+# Both ways: client libraries hang up on a larger frame, which would cost a socket its other events.
+MAX_BYTES = 2**20
 # Characters. A longer frame would hold up every other socket while it was parsed.
 PARSED_IN_PLACE = 16_384
 
@@ -35,6 +37,7 @@ def _no_constant(name: str) -> NoReturn:
 
 
 _skip_value = json.JSONDecoder(parse_constant=_no_constant).raw_decode
+_as_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
 def event_id_of(run_id: str) -> str:
@@ -74,14 +77,23 @@ def text_in(frame: Json, field: str, longest: int | None = None) -> str:
     return value
 
 
+def fits(text: str) -> bool:
+    return len(text.encode()) <= MAX_BYTES
+
+
+def write(value: object) -> str:
+    """Unescaped, as the client sent it, but for a lone surrogate, which UTF-8 cannot carry."""
+    return _as_json(value).encode(errors="backslashreplace").decode()
+
+
 def with_payload(frame: Json, envelope: Envelope) -> str:
-    head = for_wire(frame | {"thread_id": envelope.thread})
+    head = write(frame | {"thread_id": envelope.thread})
     return f'{head[:-1]},"payload":{envelope.payload}}}'
 
 
 def error(code: str, message: str, **fields: Any) -> str:
     blank = {"type": "error", "event_id": None, "agent_id": None}
-    return for_wire(blank | fields | {"error": message, "code": code})
+    return write(blank | fields | {"error": message, "code": code})
 
 
 def refusal(failure: RelayError, **about: Any) -> str:

@@ -2,11 +2,12 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from sys import getsizeof
 
 from sessions_app.background import spawn
 from sessions_app.jsontext import Json
 
-# In characters. There is much room, because a simple client does not read while it sends.
+# Bytes of memory. There is much room, because a simple client does not read while it sends.
 ROOMY = 2**24
 FULL = 2**25
 STALL_SECONDS = 30
@@ -26,7 +27,7 @@ class Outbox:
         if self._is_closed:
             return
         self._texts += texts
-        self._size += sum(map(len, texts))
+        self._size += sum(map(getsizeof, texts))
         if self._size > FULL:
             self._give_up()
         elif not self._sending:
@@ -58,8 +59,8 @@ class Outbox:
         moved_at = clock()
         async with asyncio.timeout(STALL_SECONDS) as stall:
             for text in texts:
+                self._size -= getsizeof(text)
                 await self._send({"type": "websocket.send", "text": text})
-                self._size -= len(text)
                 if clock() > moved_at + 1:
                     moved_at = clock()
                     stall.reschedule(moved_at + STALL_SECONDS)

@@ -2,19 +2,23 @@
 
 from django.utils import timezone
 
-from relay_site.streams.encoder import Encoder, failure_of
+from relay_site.streams.encoder import failure_of
 from relay_site.streams.sockets import frames
 from runs_app.envelopes import Envelope
 from runs_app.events import Done, RunEvent
 from runs_app.models import Run
-from sessions_app.jsontext import Json, for_wire
+from sessions_app.errors import RelayError
+from sessions_app.jsontext import Json, dumps
+
+# A longer token, such as a replayed answer, is split. Escaping makes at most six bytes of each.
+TOKEN_CHARACTERS = 150_000
 
 _TOKENS_USED = ("tokens_in", "tokens_out", "cache_read_tokens", "cache_write_tokens")
 
 
-class Replies(Encoder):
+class Replies:
     def __init__(self, run: Run, app: str) -> None:
-        super().__init__(run)
+        self.run = run
         self._envelope = Envelope.of(run)
         self._session_key = self._envelope.session_key(run.agent, app)
         self._about: Json = {"event_id": frames.event_id_of(run.id), "agent_id": run.agent}
@@ -29,30 +33,40 @@ class Replies(Encoder):
     def reset(self) -> str:
         return self._frame("token_reset")
 
-    def encode(self, cursor: str, event: RunEvent) -> str:
+    def encode(self, event: RunEvent) -> list[str]:
         match event["type"]:
             case "text_delta":
-                return f"{self._token_head}{for_wire(event['delta'])}}}"
+                return self._tokens(event["delta"])
             case "text_reset":
-                return self.reset()
+                return [self.reset()]
             case "tool_awaiting_approval":
-                return for_wire({**event, **self._about, "type": "awaiting_approval"})
+                return [frames.write({**event, **self._about, "type": "awaiting_approval"})]
             case "usage":
                 self._model = event["model"]
             case "text":
                 self._text, self._agents_metadata = event["text"], event.get("metadata", {})
             case "error":
-                return frames.refusal(failure_of(event), **self._about)
+                return [frames.refusal(failure_of(event), **self._about)]
             case "done":
-                return self._ending(event)
-        return ""
+                return [self._ending(event)]
+        return []
+
+    def _tokens(self, text: str) -> list[str]:
+        first = [f"{self._token_head}{dumps(text[:TOKEN_CHARACTERS])}}}"]
+        return first + self._tokens(rest) if (rest := text[TOKEN_CHARACTERS:]) else first
 
     def _ending(self, done: Done) -> str:
         if done["finish_reason"] == "cancelled":
             return frames.error("CANCELLED", "The event was cancelled.", **self._about)
         reply = {"type": "reply", **self._about, "reply": self._text}
         reply |= {"finish_reason": done["finish_reason"], "metadata": self._metadata(done)}
-        return frames.with_payload(reply, self._envelope)
+        text = frames.with_payload(reply, self._envelope)
+        return text if frames.fits(text) else self._too_large()
+
+    def _too_large(self) -> str:
+        message = f"The reply's frame would be over 1 MiB. Read it at GET /v1/runs/{self.run.id}."
+        failure = RelayError("body_too_large", message)
+        return frames.refusal(failure, run_id=self.run.id, **self._about)
 
     def _metadata(self, done: Done) -> Json:
         took = (self.run.finished_at or timezone.now()) - self.run.created_at
@@ -64,4 +78,4 @@ class Replies(Encoder):
         return measured | self._agents_metadata | {"session_key": self._session_key}
 
     def _frame(self, type: str, **fields: str | None) -> str:
-        return for_wire({"type": type, **self._about, **fields})
+        return frames.write({"type": type, **self._about, **fields})
