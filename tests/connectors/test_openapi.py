@@ -3,12 +3,12 @@
 import json
 import re
 from itertools import product
-from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 
 from skills_app.tools.openapi.routes import covers
+from tests.connectors.spec_fuzz import PETS
 from tests.connectors.steps import (
     act,
     approved,
@@ -23,7 +23,6 @@ from tests.connectors.steps import (
 from tests.support.client import ok, refusal
 from tests.support.processes import free_port
 
-PETS = Path(__file__).with_name("pets.yaml").read_text(encoding="utf-8")
 AUTH = {"type": "header", "token": "pets-key-123"}
 TYPED = {"co_listPets", "co_addPet", "co_getPet", "co_delete_pets_id", "co_adopt", "co_amend"}
 

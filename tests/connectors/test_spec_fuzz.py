@@ -1,7 +1,6 @@
 """Whatever a spec holds, its import ends within the sandbox's caps, in tools or in a reason."""
 
 import asyncio
-import copy
 import json
 import random
 
@@ -13,22 +12,13 @@ from skills_app.tools.openapi import documents
 from skills_app.tools.openapi.operations import MAX_SCHEMA_BYTES
 from skills_app.tools.sandbox import pool
 from skills_app.tools.schemas import compile_schema
-from tests.connectors.test_openapi import PETS
+from tests.connectors import spec_fuzz
+from tests.connectors.spec_fuzz import PETS, ref, with_body
 
 pytestmark = pytest.mark.once
 
 CAP_SECONDS = 20
 READ = "skills_app.tools.openapi.operations:read"
-PET = {"$ref": "#/components/schemas/Pet"}
-KEYS = [
-    *("$ref", "type", "allOf", "oneOf", "items", "properties", "required", "enum", "pattern"),
-    *("in", "name", "style", "schema", "content", "parameters", "get", "minLength", "operationId"),
-]
-VALUES = [
-    *(None, True, -1, 1e308, 10**40, "", "\0", "(", "path", "cookie", "a{9999}{9999}"),
-    *([], {}, [[]], [PET, PET], PET, {"$ref": "#/paths"}, {"$ref": "#/nowhere/0"}, {"$ref": 7}),
-    *("#/components/schemas/Owner", "#/paths/~1pets/get/parameters/0", "other.yaml#/Pet"),
-]
 
 
 @pytest.fixture(scope="module")
@@ -44,11 +34,8 @@ def read(sandbox):
     """The operations by key, or the reason for the refusal. A crash or a timeout is neither."""
 
     def run(spec):
-        data = json.dumps(spec) if isinstance(spec, dict) else spec
         try:
-            found = sandbox(
-                READ, data.encode() if isinstance(data, str) else data, seconds=CAP_SECONDS
-            )
+            found = sandbox(READ, spec_fuzz.as_bytes(spec), seconds=CAP_SECONDS)
         except ToolError as error:
             assert "ended early" not in str(error) and "memory" not in str(error), spec
             return str(error)
@@ -62,67 +49,26 @@ def read(sandbox):
     return run
 
 
-def containers(node):
-    if isinstance(node, dict | list):
-        yield node
-        for inner in node.values() if isinstance(node, dict) else node:
-            yield from containers(inner)
-
-
-def with_body(**schemas):
-    body = {"content": {"application/json": {"schema": ref("S0")}}}
-    paths = {"/a": {"post": {"requestBody": body}, "get": {}}}
-    return {"openapi": "3.1.0", "paths": paths, "components": {"schemas": schemas}}
-
-
-def ref(name):
-    return {"$ref": f"#/components/schemas/{name}"}
-
-
 def test_specs_with_random_values_in_random_places(read):
-    dice, outcomes = random.Random(6), []
-    clean = json.dumps(documents.load(PETS.encode()))
-    for _ in range(400):
-        spec = json.loads(clean)
-        for _ in range(dice.randint(1, 8)):
-            node, value = dice.choice(list(containers(spec))), copy.deepcopy(dice.choice(VALUES))
-            if isinstance(node, list):
-                node.append(value)
-            else:
-                node[dice.choice([*node, *dice.sample(KEYS, 2)])] = value
-        outcomes.append(type(read(spec)))
+    dice = random.Random(6)
+    outcomes = [type(read(spec_fuzz.with_odd_values(dice))) for _ in range(400)]
     assert outcomes.count(dict) > 200 and str in outcomes
 
 
 def test_yaml_with_random_bytes_in_random_places(read):
-    dice, outcomes = random.Random(7), []
-    pieces = [b"&a ", b"*a", b"*form", b"<<: ", b"? ", b"- ", b"[", b"\t", b"\xff", b"\n---\n", b""]
-    for _ in range(300):
-        data = bytearray(PETS.encode())
-        for _ in range(dice.randint(1, 3)):
-            at = dice.randrange(len(data))
-            data[at : at + dice.randint(0, 4)] = dice.choice(pieces)
-        outcomes.append(type(read(bytes(data))))
-    assert {dict, str} == set(outcomes)
+    dice = random.Random(7)
+    assert {type(read(spec_fuzz.with_odd_bytes(dice))) for _ in range(300)} == {dict, str}
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_schemas_that_all_refer_to_each_other_are_cut_to_size(read, seed):
-    dice, names = random.Random(seed), [f"S{n}" for n in range(10 + 20 * seed)]
-    schemas = {
-        name: {
-            "properties": {each: ref(each) for each in dice.sample(names, 8)},
-            dice.choice(["allOf", "oneOf"]): [ref(dice.choice(names)), ref(name)],
-        }
-        for name in names
-    }
-    assert '"properties":{"S' in read(with_body(**schemas))["POST /a"]["definition"]
+    spec = spec_fuzz.tangled(random.Random(seed), 10 + 20 * seed)
+    assert '"properties":{"S' in read(spec)["POST /a"]["definition"]
 
 
-@pytest.mark.parametrize("link", ["[{0}, {0}, {0}, {0}]", "{{<<: [{0}, {0}, {0}, {0}]}}"])
+@pytest.mark.parametrize("link", spec_fuzz.ALIAS_LINKS)
 def test_an_alias_bomb_is_refused(read, link):
-    levels = [f"x-{n}: &a{n} {link.format(f'*a{n - 1}')}" for n in range(1, 40)]
-    assert "aliases written out" in read("\n".join([PETS, "x-0: &a0 {k: v}", *levels]))
+    assert "aliases written out" in read(spec_fuzz.alias_bomb(link))
 
 
 @pytest.mark.parametrize(
