@@ -82,6 +82,7 @@ class Doors:
         return {
             **{f"list of {name}": partial(rows, f"/v1/{name}") for name in LISTS},
             "list of one session's runs": partial(rows, f"/v1/runs?session_id={KEPT}"),
+            "list of a quiet app's sessions": partial(rows, "/v1/sessions", headers=as_quiet),
             "list of a quiet app's runs": partial(rows, "/v1/runs", headers=as_quiet),
         }
 

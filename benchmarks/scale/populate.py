@@ -1,14 +1,17 @@
 """Fills a database faster than its API could, and signs in to its pages. `shell` calls these."""
 
 import math
+from datetime import timedelta
 
 from django.contrib.auth.models import User
 from django.db import connection, transaction
 from django.db.models import Field, Model
 from django.test import Client
 from django.urls import reverse
+from django.utils import timezone
 
 from runs_app.models import Event, Run, ToolCall
+from sessions_app.ids import first_id_at
 from sessions_app.models import Message, Session, Tenant
 from sessions_app.pages.rendering import url_of
 from sessions_app.tenants import create_tenant
@@ -16,6 +19,7 @@ from skills_app.models import Connector, Skill, Tool
 
 COPIED = (Session, Message, Run, Event, ToolCall)
 MARK = "~"  # in the ids of copies, and in no others
+YESTERDAY = first_id_at("", timezone.now() - timedelta(days=1))  # the time in those ids
 
 
 def pages(run_id: str) -> list[tuple[str, str, str]]:
@@ -79,7 +83,8 @@ def is_copied_id(field: Field) -> bool:
 def copied_value(field: Field) -> str:
     column = f'"{field.column}"'
     if is_copied_id(field):
-        return f"substr({column}, 1, 30) || '{MARK}' || copy"
+        kind, chance = f"substr({column}, 1, 3)", f"substr({column}, 21, 10)"
+        return f"{kind} || '{YESTERDAY}' || {chance} || '{MARK}' || copy"
     return f"{column} || '{MARK}' || copy" if field is Session.name.field else column
 
 

@@ -22,7 +22,7 @@ def handle_exception(exception: Exception, context: dict[str, Any]) -> HttpRespo
 
 
 def error_response(exception: Exception, request_id: str) -> HttpResponse:
-    error = as_relay_error(exception, request_id)
+    error = as_relay_error(exception)
     response = json_response({"error": _shown(error, request_id)}, error.status)
     if error.status == 401:
         response["WWW-Authenticate"] = "Bearer"
@@ -38,7 +38,7 @@ def _shown(error: RelayError, request_id: str) -> Json:
     )
 
 
-def as_relay_error(exception: Exception, request_id: str) -> RelayError:
+def as_relay_error(exception: Exception, request_id: str = "") -> RelayError:
     match exception:
         case RelayError():
             return exception
