@@ -56,6 +56,7 @@ def _opened(path: Path) -> Iterator[None]:
         yield
     finally:
         connections[FILE].close()
+        del connections[FILE], connections.settings[FILE]
 
 
 def _copy_snapshot(draft: Path) -> None:

@@ -1,14 +1,19 @@
 """`create_tenant`, `serve`'s options and settings, and the set-ups that it refuses."""
 
 import pytest
+from cryptography.fernet import Fernet
 from django.contrib.auth import authenticate
-from django.core.management import call_command
+from django.core.management import CommandError, call_command
+from django.db import connection
 
+from sessions_app import bulk
+from sessions_app.models import Installation
 from tests.support.client import Client, refusal
 from tests.support.processes import free_port
 from tests.support.scripts import script
 
 
+@pytest.mark.once
 def test_create_tenant_prints_two_working_keys_and_the_admins_password(server):
     created = server.site.create_tenant("acme", "--admin", "acme-admin")
     assert created["tenant"] == "acme"
@@ -23,40 +28,47 @@ def test_create_tenant_prints_two_working_keys_and_the_admins_password(server):
     assert not admin.is_superuser
 
 
-def test_create_tenant_refuses_a_slug_that_is_taken(server, tenant):
-    result = server.site.manage("create_tenant", tenant.slug)
-    assert result.returncode != 0
-    assert "Traceback" not in result.stderr
-    assert "rlk_" not in result.stdout
+@pytest.mark.once
+def test_create_tenant_refuses_a_slug_that_is_taken(tenant, capsys):
+    with pytest.raises(CommandError, match="already exists"):
+        call_command("create_tenant", tenant.slug)
+    assert "rlk_" not in capsys.readouterr().out
 
 
+@pytest.mark.once
 def test_no_migration_is_missing(server):
     call_command("makemigrations", "--check", "--dry-run")
 
 
-@pytest.mark.parametrize(
-    ("arguments", "settings", "fix"),
-    [
-        (["serve", "--workers", 2], {"REDIS_URL": None}, "REDIS_URL"),
-        (["serve"], {"REDIS_URL": None}, "REDIS_URL"),
-        (["process_runs"], {"REDIS_URL": None}, "REDIS_URL"),
-        (["serve"], {"RELAY_SECRET_KEY": "another-" * 8}, "RELAY_SECRET_KEY"),
-    ],
-    ids=[
-        "workers without Redis",
-        "a second server",
-        "a worker without Redis",
-        "another secret key",
-    ],
-)
-def test_a_set_up_that_cannot_be_right_is_refused_with_the_fix(server, arguments, settings, fix):
-    port = ["--port", free_port()] if "serve" in arguments else []
-    result = server.site.manage(*arguments, *port, **settings)
+@pytest.mark.once
+@pytest.mark.parametrize("command", [["serve", "--workers=2", "--port=0"], ["process_runs"]])
+@pytest.mark.parametrize(("on_postgres", "redis"), [(True, ""), (False, "redis://127.0.0.1:1")])
+def test_several_processes_need_both_postgres_and_redis(
+    command, on_postgres, redis, settings, monkeypatch
+):
+    monkeypatch.setattr(bulk, "ON_POSTGRES", on_postgres)
+    settings.REDIS_URL = redis
+    with pytest.raises(CommandError, match="set DATABASE_URL and REDIS_URL"):
+        call_command(*command)
+
+
+def test_a_second_server_without_redis_is_refused_with_the_fix(server):
+    result = server.site.manage("serve", "--port", free_port(), REDIS_URL=None)
     assert result.returncode != 0
-    assert fix in result.stderr
-    assert "Traceback" not in result.stderr
+    assert "REDIS_URL" in result.stderr and "Traceback" not in result.stderr
 
 
+@pytest.mark.once
+@pytest.mark.parametrize("command", [["serve", "--port=0"], ["rotate_secret"]])
+def test_a_database_of_another_secret_key_is_refused_with_the_fix(site, command):
+    Installation.objects.create(pk=1)
+    proof = Fernet(Fernet.generate_key()).encrypt(b'"relay"').decode()
+    connection.cursor().execute("UPDATE sessions_app_installation SET proof = %s", [proof])
+    with pytest.raises(CommandError, match=r"Set RELAY_SECRET_KEY.*RELAY_OLD_SECRET_KEY"):
+        call_command(*command)
+
+
+@pytest.mark.once
 def test_the_settings_give_the_demo_its_key_its_provider_and_its_limits(site, stand_in):
     key = "a-key-of-the-developers-choosing"
     settings = {"DEV_API_KEY": key, "RELAY_RATE_LIMIT_PER_MINUTE": 1}
@@ -67,12 +79,3 @@ def test_the_settings_give_the_demo_its_key_its_provider_and_its_limits(site, st
     assert (reply["model"], reply["content"][0]["text"]) == ("claude-sonnet-5-6", "From Claude.")
     assert "stray" not in str(stand_in.requests(prompt[:10])[0]["headers"])
     assert refusal(demo.send("Again")) == (429, "rate_limited")
-
-
-def test_several_workers_serve_one_port(cluster):
-    server = cluster.server("--workers", 2).start()
-    tenant = cluster.tenant(server)
-    for _ in range(6):
-        tenant.chat.say("Hello")
-    assert len(tenant.chat.messages()) == 12
-    assert server.stop() == 0

@@ -1,7 +1,12 @@
 """Backups, the move to PostgreSQL, and a new secret key."""
 
-import pytest
+import contextlib
+import sqlite3
 
+import pytest
+from django.core.management import CommandError, call_command
+
+from sessions_app.models import Tenant
 from tests.knowledge.embeddings_server import EmbeddingsServer
 from tests.knowledge.library import Library
 from tests.support.client import ok, refusal
@@ -35,7 +40,6 @@ def test_a_restore_keeps_what_was_finished_and_does_nothing_twice(site, new_site
 
     with new_site() as restored:
         run(restored, "restore", file)
-        assert "in use" in restored.manage("restore", file).stderr
         server = restored.server().start()
         chat, admin = tenant.chat.on(server), tenant.admin.on(server)
 
@@ -63,7 +67,7 @@ def test_a_move_to_postgres_keeps_approvals_secrets_and_documents(
         found = library.search("quinces")["data"]
         paused = tenant.chat.say(script(use("pay")))["run_id"]
         server.stop()
-        run(site, "backup", file)
+        call_command("backup", file)
 
         run(target, "restore", file, "--moving")
 
@@ -74,10 +78,45 @@ def test_a_move_to_postgres_keeps_approvals_secrets_and_documents(
         assert Library(tenant).search("quinces")["data"] == found != []
 
 
+@pytest.fixture
+def backup(site, tmp_path):
+    """Of `site`, which has one tenant."""
+    Tenant.objects.create(slug="acme")
+    call_command("backup", file := tmp_path / "relay.backup")
+    return file
+
+
+@pytest.mark.once
+def test_nothing_is_restored_over_a_database_in_use(backup):
+    Tenant.objects.update(slug="renamed")
+    with pytest.raises(CommandError, match="in use"):
+        call_command("restore", backup)
+    assert Tenant.objects.get().slug == "renamed"
+
+
 @pytest.mark.once
 def test_a_file_that_is_no_backup_is_refused(site, tmp_path):
     (file := tmp_path / "notes.txt").write_text("Not a database. " * 100)
-    assert "is not a Relay backup" in site.manage("restore", file).stderr
+    with pytest.raises(CommandError, match="is not a Relay backup"):
+        call_command("restore", file)
+
+
+@pytest.mark.once
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ("DELETE FROM sessions_app_installation", "is not a Relay backup"),
+        ("UPDATE sessions_app_installation SET proof = 'other'", "Set RELAY_SECRET_KEY"),
+        ("INSERT INTO django_migrations VALUES (9999, 'runs_app', '9999', '2100-01-01')", "later"),
+    ],
+)
+def test_a_backup_that_cannot_be_restored_is_refused_with_the_cause(backup, change, cause):
+    with contextlib.closing(sqlite3.connect(backup, isolation_level=None)) as file:
+        file.execute(change)
+    Tenant.objects.all().delete()
+    with pytest.raises(CommandError, match=cause):
+        call_command("restore", backup)
+    assert not Tenant.objects.exists()
 
 
 @pytest.mark.once
@@ -85,7 +124,6 @@ def test_credentials_survive_a_new_secret_key(site):
     new = {"RELAY_SECRET_KEY": "another-" + SECRET_KEY}
     with site.server() as server:
         tenant = paying_tenant(site, server)
-    assert "RELAY_OLD_SECRET_KEY" in site.manage("rotate_secret", **new).stderr
 
     run(site, "rotate_secret", **new, RELAY_OLD_SECRET_KEY=SECRET_KEY)
 

@@ -3,6 +3,8 @@
 import time
 from datetime import timedelta
 
+import pytest
+from django.core.management import CommandError, call_command
 from django.utils import timezone
 
 from runs_app.store import retention
@@ -47,7 +49,6 @@ def test_erasing_a_tenant_leaves_only_ids_decisions_and_usage(tenant, outsider, 
     run = talk(tenant, tenant.marker, tenant.marker)
     outsider.chat.say("still here")
 
-    assert "--yes" in server.site.manage("erase_tenant", tenant.slug).stderr
     assert server.site.manage("erase_tenant", tenant.slug, "--yes").returncode == 0
 
     assert tenant.marker not in stored_text()
@@ -55,6 +56,13 @@ def test_erasing_a_tenant_leaves_only_ids_decisions_and_usage(tenant, outsider, 
     assert tenant.row.usage.get().usage == run["usage"]
     assert tenant.row.approvals.get().status == "approved"
     assert "still here" in str(outsider.chat.messages())
+
+
+@pytest.mark.once
+def test_a_tenant_is_not_erased_without_a_yes(tenant):
+    with pytest.raises(CommandError, match="add --yes"):
+        call_command("erase_tenant", tenant.slug)
+    assert tenant.row.skills.exists()
 
 
 def test_retention_erases_old_turns_and_the_session_goes_on(tenant, outsider, monkeypatch):

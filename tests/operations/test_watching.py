@@ -22,11 +22,12 @@ def test_metrics_are_closed_until_the_operator_sets_a_token(tenant):
 
 
 @pytest.mark.once
-def test_metrics_add_up_over_workers_and_readiness_follows_redis(cluster):
+def test_workers_serve_one_port_add_up_their_metrics_and_are_ready_with_redis(cluster):
     server = cluster.server("--workers", 2, RELAY_METRICS_TOKEN="watcher").start()
     tenant, anyone = cluster.tenant(server, private_hosts="127.0.0.1"), Client(server.url, None)
     tenant.tool("pay", "POST")
-    costs = [tenant.chat.say("hello", f"s{n}")["usage"]["cost_usd"] for n in range(8)]
+    costs = [tenant.chat.say("hello")["usage"]["cost_usd"] for _ in range(8)]
+    assert len(tenant.chat.messages()) == 16
     costs.append(tenant.chat.say(script(use("pay")))["usage"]["cost_usd"])
 
     seen = scrape(server)
@@ -41,6 +42,7 @@ def test_metrics_add_up_over_workers_and_readiness_follows_redis(cluster):
     assert ok(anyone.get("/health")) == {"status": "ok"}
     cluster.redis.start()
     until(lambda: anyone.get("/ready").is_success, "readiness to return")
+    assert server.stop() == 0
 
 
 @pytest.mark.logs_an_error
