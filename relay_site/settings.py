@@ -89,11 +89,7 @@ if _database["ENGINE"].endswith("sqlite3"):
         "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA secure_delete=ON",
     }
 else:
-    _options = {
-        "connect_timeout": 3,
-        "tcp_user_timeout": 10_000,
-        "prepare_threshold": 0,
-    }
+    _options = {"connect_timeout": 3, "tcp_user_timeout": 10_000}
 DATABASES = {
     "default": _database
     | {"CONN_MAX_AGE": None, "OPTIONS": _options | _database.get("OPTIONS", {})}

@@ -8,12 +8,15 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from django.db import connections, models
+from django.db import connections, models, transaction
 
 from sessions_app import jsontext
 from sessions_app.fields import JsonField
+
+if TYPE_CHECKING:
+    from sessions_app.pipeline import Pipeline
 
 Row = dict[str, Any]
 Names = tuple[str, ...]
@@ -23,15 +26,25 @@ ON_POSTGRES = connections["default"].vendor == "postgresql"
 # `column {ANY}` matches the values in a list parameter.
 ANY = "= ANY(%s)" if ON_POSTGRES else "IN (SELECT value FROM json_each(%s))"
 
-_thread = threading.local()
+
+class _Thread(threading.local):
+    pipeline: "Pipeline | None" = None
+    is_together = False
+
+
+_thread = _Thread()
 
 
 def row(instance: models.Model, names: Names = ()) -> Row:
     """A snapshot of these columns of the instance, or of all."""
-    values = vars(instance)
+    return row_of(type(instance), vars(instance), names)
+
+
+def row_of(model: type[models.Model], values: Row, names: Names = ()) -> Row:
+    """The same without an instance, which costs more to make than to write."""
     return {
         name: adapt(value) if (value := values[name]) is not None and adapt else value
-        for name, adapt in _adapters(type(instance), names)
+        for name, adapt in _adapters(model, names)
     }
 
 
@@ -40,11 +53,26 @@ def timestamp(utc: datetime) -> str:
 
 
 def select(sql: str, *params: Any) -> list[Any]:
-    if ON_POSTGRES:
-        _send_held()
-        return _run(lambda cursor: cursor.execute(sql, params).fetchall())
-    values = [jsontext.dumps(param) if isinstance(param, list) else param for param in params]
-    return _run(lambda cursor: cursor.execute(sql.replace("%s", "?"), values).fetchall())
+    rows = _add(sql, params)
+    _send()
+    return rows
+
+
+def select_later(sql: str, *params: Any) -> Iterator[Any]:
+    """The rows as they are now. Asking for them can wait, so it may share a round trip."""
+
+    def once_sent(rows: list[Any]) -> Iterator[Any]:
+        _send()
+        yield from rows
+
+    return once_sent(execute(sql, *params))
+
+
+def execute(sql: str, *params: Any) -> list[Any]:
+    rows = _add(sql, params)
+    if not _thread.is_together:
+        _send()
+    return rows
 
 
 def insert(
@@ -63,53 +91,64 @@ def update(model: type[models.Model], rows: list[Row]) -> None:
 
 @contextmanager
 def together() -> Iterator[None]:
-    """On PostgreSQL, writes in a row go as one statement, since a round trip costs more than one.
+    """A transaction, never nested, whose statements wait to be sent until an answer is needed.
 
-    They are sent before anything else is. No two of them may touch the same row.
+    That saves round trips on PostgreSQL. A query of the ORM's goes after those that wait.
     """
 
-    def after_writes(execute: Callable[..., Any], *args: Any) -> Any:
-        _send_held()
+    def after_waiting(execute: Callable[..., Any], *args: Any) -> Any:
+        _send()
         return execute(*args)
 
-    _thread.held = []
-    try:
-        with connections["default"].execute_wrapper(after_writes):
+    with transaction.atomic(durable=True), connections["default"].execute_wrapper(after_waiting):
+        _thread.is_together = True
+        try:
             yield
-        _send_held()
-    finally:
-        _thread.held = None
+            if ON_POSTGRES:
+                select("COMMIT")
+        finally:
+            _thread.is_together = False
+            if _thread.pipeline:
+                _thread.pipeline.clear()
 
 
 def _write(sql: str, rows: list[Row]) -> None:
-    if not ON_POSTGRES:
-        _run(lambda cursor: cursor.executemany(sql, rows))
-    elif (held := getattr(_thread, "held", None)) is not None:
-        held.append((sql, jsontext.dumps(rows)))
+    if ON_POSTGRES:
+        execute(sql, jsontext.dumps(rows))
     else:
-        _run(lambda cursor: cursor.execute(sql, [jsontext.dumps(rows)]))
+        with connections["default"].wrap_database_errors:
+            _connection().executemany(sql, rows)
 
 
-def _send_held() -> None:
-    if held := getattr(_thread, "held", None):
-        statements, params = zip(*held, strict=True)
-        held.clear()
-        _run(lambda cursor: cursor.execute(_as_one(statements), params))
+def _add(sql: str, params: tuple[Any, ...]) -> list[Any]:
+    with connections["default"].wrap_database_errors:
+        if ON_POSTGRES:
+            return _pipeline().add(sql, params)
+        values = [jsontext.dumps(param) if isinstance(param, list) else param for param in params]
+        return _connection().execute(sql.replace("%s", "?"), values).fetchall()
 
 
-@functools.cache
-def _as_one(statements: tuple[str, ...]) -> str:
-    *others, last = statements
-    named = ", ".join(f"w{number} AS ({sql})" for number, sql in enumerate(others))
-    return f"WITH {named} {last}" if others else last
+def _send() -> None:
+    if _thread.pipeline:
+        with connections["default"].wrap_database_errors:
+            _thread.pipeline.send()
 
 
-def _run(statement: Callable[[Any], Any]) -> Any:
-    connection = connections["default"]
-    if connection.connection is None:
-        connection.ensure_connection()
-    with connection.wrap_database_errors:
-        return statement(connection.Database.Cursor(connection.connection))  # type: ignore[attr-defined]
+def _pipeline() -> "Pipeline":
+    connection = _connection()
+    if not _thread.pipeline or _thread.pipeline.connection is not connection:
+        from sessions_app.pipeline import Pipeline
+
+        _thread.pipeline = Pipeline(connection)
+    return _thread.pipeline
+
+
+def _connection() -> Any:
+    """The driver's own."""
+    database = connections["default"]
+    if database.connection is None:
+        database.ensure_connection()
+    return database.connection
 
 
 @functools.cache

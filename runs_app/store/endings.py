@@ -53,7 +53,7 @@ def fail_unfinished() -> int:
 
 def end(run: Run, error: RelayError | None = None, *, in_doubt: bool = False) -> None:
     """Cancel or fail the run as it is stored. The caller holds its tenant's lock."""
-    journal, accounts = Journal(run), Accounts([])
+    journal, accounts = Journal(run), Accounts()
     if error:
         journal.fail(error, run.calls.all(), in_doubt=in_doubt)
     else:

@@ -25,4 +25,4 @@ _LOCK = f"""
 def lock_tenants(*tenant_ids: int) -> None:
     """Held until the transaction ends. SQLite's transactions exclude each other already."""
     if bulk.ON_POSTGRES:
-        bulk.select(_LOCK, sorted(set(tenant_ids)))
+        bulk.execute(_LOCK, sorted(set(tenant_ids)))

@@ -1,5 +1,6 @@
 """The accounts of budgets, as one transaction sees and changes them under its tenants' locks."""
 
+import functools
 from collections.abc import Iterable
 
 from runs_app.budgets import Hold
@@ -7,27 +8,28 @@ from runs_app.models import Spend
 from sessions_app import bulk
 from sessions_app.bulk import Row
 
+_ACCOUNTS = f"""
+    SELECT tenant_id, account, spent, reserved FROM runs_app_spend
+    WHERE tenant_id {bulk.ANY} AND account {bulk.ANY}
+"""
+
 
 class Accounts:
-    def __init__(self, holds: Iterable[tuple[int, Hold]]) -> None:
+    def __init__(self, holds: Iterable[tuple[int, Hold]] = ()) -> None:
         """Reads the accounts that these tenants' holds are limited by."""
-        limited = [
+        keys = {
             (tenant_id, account)
             for tenant_id, hold in holds
             for account, limit in hold.limits.items()
             if limit is not None
-        ]
-        sql = (
-            "SELECT tenant_id, account, spent, reserved FROM runs_app_spend "
-            f"WHERE tenant_id {bulk.ANY} AND account {bulk.ANY}"
-        )
-        rows = (
-            bulk.select(sql, *(list(set(each)) for each in zip(*limited, strict=True)))
-            if limited
-            else []
-        )
-        self._before = {(row[0], row[1]): row[2:] for row in rows}
+        }
+        columns = [list(set(column)) for column in zip(*keys, strict=True)]
+        self._rows = bulk.select_later(_ACCOUNTS, *columns) if keys else ()
         self._changes: dict[tuple[int, str], Row] = {}
+
+    @functools.cached_property
+    def _before(self) -> dict[tuple[int, str], tuple[int, int]]:
+        return {(row[0], row[1]): row[2:] for row in self._rows}
 
     def exhausted(self, tenant_id: int, hold: Hold) -> str | None:
         """An account that could not cover the hold even if no other call held anything."""

@@ -3,8 +3,6 @@
 import asyncio
 from typing import Any, overload
 
-from django.db import transaction
-
 from runs_app.budgets import Hold
 from runs_app.store.admission import Admitted, Application, admit
 from runs_app.store.journal import Step
@@ -65,7 +63,6 @@ class Writer:
                 )
 
 
-@transaction.atomic
 @bulk.together()
 def _commit(jobs: list[Job]) -> list[Any]:
     holds = [_tenant_and_hold(job) for job in jobs]
