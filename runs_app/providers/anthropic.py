@@ -11,7 +11,7 @@ from runs_app.providers.remote import CONNECT_SECONDS, SILENCE_SECONDS, Endpoint
 from runs_app.providers.vetting import Room
 from sessions_app import jsontext
 from sessions_app.jsontext import Json
-from skills_app.network.sse import EventReader
+from skills_app.network.sse import events_in
 
 if TYPE_CHECKING:
     from anthropic import AsyncAnthropic
@@ -84,6 +84,7 @@ class Anthropic(Remote):
     async def stream(self, request: Request, answer: Answer, say: Callable[[str], None]) -> None:
         await self.warm()
         import anthropic
+        import httpx2
 
         try:
             with failures.explained():
@@ -91,7 +92,7 @@ class Anthropic(Remote):
         except anthropic.APIStatusError as error:
             wait = error.response.headers.get("retry-after", "")
             raise failures.refusal(error.status_code, error.message, wait) from None
-        except anthropic.APIConnectionError as error:
+        except (anthropic.APIConnectionError, httpx2.InvalidURL) as error:
             raise failures.unreachable(error) from None
         if answer.stop is None:
             raise failures.broke_off()
@@ -102,16 +103,14 @@ class Anthropic(Remote):
 
         assert self._client
         response: Any = await self._client.post(
-            "/v1/messages",
+            f"{self.endpoint.base_url}/v1/messages",
             content=jsontext.encode(_body(request)),
             cast_to=httpx2.Response,
             stream=True,
         )
-        reader = EventReader()
         try:
-            async for chunk in response.stream:
-                for event in reader.feed(chunk):
-                    assembly.add(event)
+            async for event in events_in(response.extensions["aiohttp"]):
+                assembly.add(event)
         finally:
             await response.aclose()
 

@@ -71,11 +71,9 @@ def unreachable(error: BaseException) -> ProviderError:
 @contextmanager
 def explained() -> Iterator[None]:
     """Turns what goes wrong in fetching and reading an answer into a ProviderError."""
-    import httpx2
-
     try:
         yield
-    except (httpx2.TransportError, httpx2.InvalidURL) as error:
+    except aiohttp.ClientError as error:
         raise unreachable(error) from None
     except StreamTooLong:
         raise too_large() from None

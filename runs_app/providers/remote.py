@@ -7,16 +7,19 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import aiohttp
+from multidict import CIMultiDict
 
 from runs_app.providers import failures
 from runs_app.providers.base import Provider
 from sessions_app.plugins import kinds_in
 from skills_app.network import guard
+from skills_app.network.fetch import body_of
 from skills_app.network.policy import Grants
-from skills_app.network.sse import EventReader
+from skills_app.network.sse import MAX_ERROR_BYTES, events_in
 
 CONNECT_SECONDS = 10
 SILENCE_SECONDS = 300
+_TIMEOUT = aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS, sock_read=SILENCE_SECONDS)
 
 
 @dataclass(frozen=True)
@@ -46,32 +49,18 @@ class Remote(Provider):
         self, path: str, headers: dict[str, str], body: bytes
     ) -> AsyncIterator[AsyncIterator[Any]]:
         """The reply's JSON events. A fault in fetching or in reading them is a ProviderError."""
-        import httpx2
-
-        from skills_app.network.transport import AiohttpTransport
-
-        sent = httpx2.Headers({"Content-Type": "application/json", **headers})
+        sent = CIMultiDict({"Content-Type": "application/json", **headers})
         sent.update(self.endpoint.headers)
-        timeout = httpx2.Timeout(SILENCE_SECONDS, connect=CONNECT_SECONDS).as_dict()
-        url, options = self.endpoint.base_url + path, {"timeout": timeout}
+        url, session = self.endpoint.base_url + path, self.endpoint.session()
         with failures.explained():
-            request = httpx2.Request("POST", url, headers=sent, content=body, extensions=options)
-            response = await AiohttpTransport(self.endpoint.session()).handle_async_request(request)
-            try:
-                if not response.is_success:
-                    await response.aread()
+            async with session.post(
+                url, headers=sent, data=body, timeout=_TIMEOUT, allow_redirects=False
+            ) as response:
+                if response.status >= 300:
+                    text = (await body_of(response, MAX_ERROR_BYTES)).decode(errors="replace")
                     wait = response.headers.get("retry-after", "")
-                    raise failures.refusal(response.status_code, response.text, wait)
-                yield _events(response.stream)
-            finally:
-                await response.aclose()
-
-
-async def _events(chunks: Any) -> AsyncIterator[Any]:
-    reader = EventReader()
-    async for chunk in chunks:
-        for event in reader.feed(chunk):
-            yield event
+                    raise failures.refusal(response.status, text, wait)
+                yield events_in(response)
 
 
 @functools.cache

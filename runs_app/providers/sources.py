@@ -100,5 +100,5 @@ def environments_source() -> Source | None:
     if not settings.ANTHROPIC_API_KEY:
         return None
     kind, base_url = provider_types()["anthropic"], settings.ANTHROPIC_BASE_URL.rstrip("/")
-    provider = kind(Endpoint(base_url, settings.ANTHROPIC_API_KEY, (), None))
+    provider = _provider(kind, Endpoint(base_url, settings.ANTHROPIC_API_KEY, (), None))
     return Source(ENVIRONMENT, kind, base_url, provider, {}, is_operators=True)

@@ -1,4 +1,4 @@
-"""What is checked of any configured provider's answer, since its server is not trusted."""
+"""What is checked of any provider's answer, since its server is not trusted."""
 
 import asyncio
 import re

@@ -74,16 +74,22 @@ async def _exchange(grants: Grants, request: Request) -> Reply:
             data=request.body,
             allow_redirects=False,
         ) as response:
-            body = bytearray()
-            while len(body) <= request.max_bytes and (chunk := await response.content.readany()):
-                body += chunk
+            body = await body_of(response, request.max_bytes)
             location, complete = (
                 response.headers.get("Location", ""),
                 len(body) <= request.max_bytes,
             )
-            return Reply(response.status, bytes(body), response.charset, location, complete)
+            return Reply(response.status, body, response.charset, location, complete)
     except aiohttp.ClientError as error:
         raise explained(error, request.url.host) from None
+
+
+async def body_of(response: aiohttp.ClientResponse, max_bytes: int) -> bytes:
+    """All of it, or a little more than `max_bytes`."""
+    body = bytearray()
+    while len(body) <= max_bytes and (chunk := await response.content.readany()):
+        body += chunk
+    return bytes(body)
 
 
 def explained(error: BaseException, host: str | None) -> FetchError:

@@ -1,8 +1,11 @@
 """Reading the JSON events of a model's stream, which may come from a tenant's own server."""
 
+import asyncio
 import json
+from collections.abc import AsyncIterator
 from typing import Any
 
+import aiohttp
 import msgspec
 
 from sessions_app import jsontext
@@ -10,34 +13,31 @@ from sessions_app import jsontext
 MAX_LINE_BYTES = 2**21
 MAX_STREAM_BYTES = 2**25
 MAX_EVENTS = 200_000
+MAX_ERROR_BYTES = 2**16
+SLICE_BYTES = 2**15
 
 
 class StreamTooLong(ValueError):
     pass
 
 
-class EventReader:
-    """Model APIs put each event on one `data:` line. Raises ValueError past its limits."""
-
-    def __init__(self) -> None:
-        self._unfinished = bytearray()
-        self._size = self._count = 0
-
-    def feed(self, chunk: bytes) -> list[Any]:
-        """The events that this chunk completes."""
-        self._size += len(chunk)
-        lines = chunk.split(b"\n")
-        rest = lines.pop()
-        if lines and self._unfinished:
-            lines[0], self._unfinished = bytes(self._unfinished) + lines[0], bytearray()
-        self._unfinished += rest
-        if self._size > MAX_STREAM_BYTES or len(self._unfinished) > MAX_LINE_BYTES:
+async def events_in(response: aiohttp.ClientResponse) -> AsyncIterator[Any]:
+    """Model APIs put each event on one `data:` line. Raises ValueError past the limits."""
+    unfinished, size, count = bytearray(), 0, 0
+    while chunk := await response.content.read(SLICE_BYTES):
+        *lines, rest = chunk.split(b"\n")
+        if lines and unfinished:
+            lines[0], unfinished = bytes(unfinished) + lines[0], bytearray()
+        unfinished += rest
+        size += len(chunk)
+        if size > MAX_STREAM_BYTES or len(unfinished) > MAX_LINE_BYTES or count > MAX_EVENTS:
             raise StreamTooLong("The stream is too long.")
-        events = [_event(line[5:]) for line in lines if line.startswith((b"data: {", b"data:{"))]
-        self._count += len(events)
-        if self._count > MAX_EVENTS:
-            raise StreamTooLong("The stream has too many events.")
-        return events
+        for line in lines:
+            if line.startswith((b"data: {", b"data:{")):
+                count += 1
+                yield _event(line[5:])
+        if len(chunk) == SLICE_BYTES:  # more is at hand, so the next read would not wait
+            await asyncio.sleep(0)
 
 
 def _event(data: bytes) -> Any:

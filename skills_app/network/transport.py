@@ -8,11 +8,10 @@ import aiohttp
 import httpx2
 from yarl import URL
 
+from skills_app.network.sse import MAX_ERROR_BYTES, SLICE_BYTES
+
 # They describe the bytes on the wire, which aiohttp has already decoded.
 _UNDONE = (b"content-encoding", b"content-length", b"transfer-encoding")
-# SDKs read an error's body whole.
-MAX_ERROR_BYTES = 2**16
-_SLICE_BYTES = 2**15
 
 
 class AiohttpTransport(httpx2.AsyncBaseTransport):
@@ -37,7 +36,12 @@ class AiohttpTransport(httpx2.AsyncBaseTransport):
         except aiohttp.ClientError as error:
             raise httpx2.ConnectError(str(error)) from error
         headers = [each for each in response.raw_headers if each[0].lower() not in _UNDONE]
-        return httpx2.Response(response.status, headers=headers, stream=_Body(response))
+        return httpx2.Response(
+            response.status,
+            headers=headers,
+            stream=_Body(response),
+            extensions={"aiohttp": response},
+        )
 
 
 class _Body(httpx2.AsyncByteStream):
@@ -45,12 +49,13 @@ class _Body(httpx2.AsyncByteStream):
         self._response = response
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
+        # SDKs read an error's body whole.
         left = MAX_ERROR_BYTES if self._response.status >= 300 else math.inf
         try:
-            while left > 0 and (chunk := await self._response.content.read(_SLICE_BYTES)):
+            while left > 0 and (chunk := await self._response.content.read(SLICE_BYTES)):
                 left -= len(chunk)
                 yield chunk
-                if len(chunk) == _SLICE_BYTES:  # more is at hand, so the next read would not wait
+                if len(chunk) == SLICE_BYTES:  # more is at hand, so the next read would not wait
                     await asyncio.sleep(0)
         except aiohttp.ClientError as error:
             raise httpx2.ReadError(str(error)) from error

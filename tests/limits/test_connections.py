@@ -26,8 +26,8 @@ def test_more_open_streams_than_database_connections_leave_other_requests_alone(
 
 
 def test_a_client_that_stops_reading_stalls_nothing_and_can_resume(server, tenant, gate):
-    piece = "x" * 9999 + " "
-    run_id = tenant.chat.queue(script({"text": piece, "repeat": 800, "hold": gate.name}))
+    piece = "é" * 9999 + " "  # six bytes each on the wire
+    run_id = tenant.chat.queue(script({"text": piece, "repeat": 50, "hold": gate.name}))
     request = (
         f"GET /v1/runs/{run_id}/events HTTP/1.0\r\nHost: 127.0.0.1\r\n"
         f"Authorization: Bearer {tenant.chat.key}\r\n\r\n"
@@ -44,7 +44,7 @@ def test_a_client_that_stops_reading_stalls_nothing_and_can_resume(server, tenan
             received += chunk
         gate.open()
         with tenant.chat.follow(run_id) as healthy:
-            assert shown_text(healthy.finish()) == piece * 800
+            assert shown_text(healthy.finish()) == piece * 50
         assert tenant.chat.say("Hello")["finish_reason"] == "stop"
     cursor = received.rpartition(b"\n\n")[0].rpartition(b"id:")[2].split()[0].decode()
-    assert shown_text(tenant.chat.follow(run_id, after=cursor).finish()) == piece * 800
+    assert shown_text(tenant.chat.follow(run_id, after=cursor).finish()) == piece * 50
