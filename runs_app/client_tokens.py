@@ -4,7 +4,7 @@ import time
 
 from msgspec.structs import replace
 
-from runs_app.orders import Ask, prepare
+from runs_app.orders import Ask, plan_for
 from runs_app.store.sessions import open_session
 from sessions_app.callers import Caller
 from sessions_app.grants import Grant, seal
@@ -15,9 +15,7 @@ def mint(caller: Caller, ask: Ask, scopes: list[str], seconds: int) -> tuple[str
     """A token for what the caller could ask itself. Its session is opened, for its user."""
     for scope in scopes:
         caller.require(scope)
-    if (order := prepare(caller, ask)).refusal:  # kept back for an Idempotency-Key
-        raise order.refusal
-    plan = order.plan
+    plan = plan_for(caller, ask)
     grant = Grant(
         key_digest=caller.key_digest,
         expires_at=round(time.time()) + seconds,

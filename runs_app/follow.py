@@ -24,8 +24,10 @@ _followers: set["Follower"] = set()
 class Follower:
     """Yields lists of frames until the run's last event. An empty list means a quiet spell."""
 
-    def __init__(self, run_id: str, reader: Reader, *, behind: bool) -> None:
+    def __init__(self, run_id: str, reader: Reader, *, behind: bool, live_text: bool) -> None:
+        """Without `live_text`, text comes only as it is stored."""
         self.run_id, self._reader, self._behind = run_id, reader, behind
+        self._live_text = live_text
         self._inbox: list[Entry] = []
         self._waiter: asyncio.Future[None] | None = None
         self._last_yield = time.monotonic()
@@ -35,8 +37,10 @@ class Follower:
     def __enter__(self) -> Self:
         self._exit.enter_context(bus.listening(self.run_id, self._receive))
         _followers.add(self)
-        if self._behind:
-            bus.publish(topics.CHECKPOINT, self.run_id)
+        if self._live_text:
+            self._exit.enter_context(bus.listening(topics.text(self.run_id), self._receive))
+            if self._behind:
+                bus.publish(topics.CHECKPOINT, self.run_id)
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -50,7 +50,7 @@ class Order:
 
 
 def prepare(caller: Caller, ask: Ask) -> Order:
-    """Settle the skills and the model. Raises what can be refused without a write."""
+    """An order to start, with its skills and model. Raises what can be refused without a write."""
     if caller.grant:
         ask = _confined(ask, caller.grant)
     catalog = catalog_of(caller.tenant.pk, caller.tenant.revision)
@@ -60,6 +60,11 @@ def prepare(caller: Caller, ask: Ask) -> Order:
         if ask.idempotency_key:  # it may repeat a request from before the configuration changed
             return Order(caller, ask, catalog, "", refusal=refusal)
         raise
+
+
+def plan_for(caller: Caller, ask: Ask) -> Plan | None:
+    """What a run would start with now. Raises if the caller may not ask for it."""
+    return _order(caller, ask, catalog_of(caller.tenant.pk, caller.tenant.revision)).plan
 
 
 def _order(caller: Caller, ask: Ask, catalog: Catalog) -> Order:

@@ -10,6 +10,7 @@ from runs_app.chats import decide_in, run_under_way
 from runs_app.client_tokens import mint
 from runs_app.cursor import Reader
 from runs_app.engine import switchboard
+from runs_app.engine.execution import draining
 from runs_app.engine.links import Answer, agent_failure
 from runs_app.engine.worker import worker
 from runs_app.follow import Follower
@@ -65,7 +66,7 @@ _refused: LRUCache[tuple[int, int], tuple[float, str]] = LRUCache(10_000)
 
 async def start(order: Order, *, queue: bool = False) -> Admitted:
     """Store the run. Unless it is to be queued or must wait its turn, this process begins it."""
-    if worker.is_draining and not queue:
+    if draining.is_set() and not queue:
         raise RelayError("unavailable", "This process is stopping. Try again.", retry_after=1)
     app = (order.caller.app.pk, order.catalog.tenant.revision)
     until, why = _refused.get(app, (0, ""))
@@ -77,16 +78,16 @@ async def start(order: Order, *, queue: bool = False) -> Admitted:
         if error.code == "rate_limited" and error.retry_after:
             _refused[app] = (time.monotonic() + error.retry_after, error.message)
         raise
-    if admitted.run.status == "running" and not admitted.is_repeat:
-        worker.launch(admitted.run, order, in_new_session=admitted.in_new_session)
+    if admitted.mark:
+        worker.launch(admitted.run, order, admitted.mark)
     return admitted
 
 
-def follow(run_id: str, cursor: str = "") -> Follower:
+def follow(run_id: str, cursor: str = "", *, live_text: bool = True) -> Follower:
     """Enter the result at once, then iterate over it for the run's events after the cursor."""
     execution = worker.executions.get(run_id)
     has_said_nothing = execution is not None and execution.run.seq == 0
-    return Follower(run_id, Reader(cursor), behind=not has_said_nothing)
+    return Follower(run_id, Reader(cursor), behind=not has_said_nothing, live_text=live_text)
 
 
 async def warm(order: Order) -> None:

@@ -3,7 +3,7 @@
 import asyncio
 import contextvars
 import threading
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, TypeVar
@@ -53,7 +53,11 @@ in_thread = Threads("database", 4)
 
 async def patiently(work: Callable[..., T], *args: Any) -> T:
     """Do the work in a thread, waiting out an outage."""
+    return await through_outage(in_thread, work, *args)
+
+
+async def through_outage(attempt: Callable[..., Awaitable[T]], *args: Any) -> T:
     while True:
         with suppress(*AWAY):
-            return await in_thread(work, *args)
+            return await attempt(*args)
         await asyncio.sleep(RETRY_SECONDS)

@@ -37,15 +37,15 @@ class RunConsumer(Consumer):
     async def handle(self, body: bytes) -> None:
         self.head["X-Run-Id"] = self._run.id
         logs.note(run_id=self._run.id)
+        encoder = self._format(self._run)
+        for name, value in encoder.headers.items():
+            self.head[name] = value
         with (
-            service.follow(self._run.id, self._cursor) as follower,
+            service.follow(self._run.id, self._cursor, live_text=encoder.streams) as follower,
             revocations.watching(self._credential, lambda: self._revoke(follower)),
         ):
             leaving = spawn(self._notice_leaving(follower))
             try:
-                encoder = self._format(self._run)
-                for name, value in encoder.headers.items():
-                    self.head[name] = value
                 # A task of its own, so that each token resumes a short chain of coroutines.
                 carry = self._stream if encoder.streams else self._answer
                 await asyncio.create_task(carry(follower, encoder))

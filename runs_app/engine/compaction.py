@@ -2,7 +2,8 @@
 
 from runs_app.engine.execution import Execution
 from runs_app.engine.model_calls import ModelCall
-from runs_app.engine.transcript import Line, Transcript, text_block
+from runs_app.engine.transcript import Transcript, text_block
+from runs_app.engine.windows import Line
 from runs_app.providers.base import Model, Request
 from sessions_app import jsontext
 from sessions_app.models.sessions import role_of

@@ -5,20 +5,25 @@ import math
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 
+from runs_app import topics
 from runs_app.budgets import Hold
 from runs_app.events import RunEvent
 from runs_app.models import Run
-from runs_app.store.journal import Journal, Step
+from runs_app.store.admission import Mark
+from runs_app.store.journal import Journal
 from runs_app.store.steps import Standing
 from runs_app.store.writer import writer
 from sessions_app.background import spawn
 from sessions_app.bus import bus
-from sessions_app.database import AWAY, RETRY_SECONDS, patiently
+from sessions_app.database import patiently, through_outage
 from skills_app.catalog import Catalog, catalog_of
+from skills_app.plans import Plan
 
 # How long an event, or text, may wait for a commit that was going to happen anyway.
 EVENT_SECONDS = 0.03
 TEXT_SECONDS = 2
+
+draining = asyncio.Event()  # set once this process takes no more runs
 
 
 class Cancelled(Exception):
@@ -29,9 +34,12 @@ class Execution(Journal):
     """A commit may happen at any `await`, so a driver keeps its journal consistent at each."""
 
     catalog: Catalog
+    plan: Plan  # a connected agent's run has none
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, mark: Mark | None) -> None:
         super().__init__(run)
+        self.mark = mark  # where its transcript stood, if the run was admitted a moment ago
+        self._text_topic = topics.text(run.id)
         self.stored_stamp = run.stamp
         self.before_checkpoint: Callable[[], None] | None = None
         self._committing = asyncio.Lock()
@@ -57,7 +65,7 @@ class Execution(Journal):
             self._stop_timer()
             step = self.take_step(hold)
             try:
-                standing = await self._write(step)
+                standing: Standing = await through_outage(writer.write, step)
             except Exception as error:
                 self._failure = error
                 self.cancel()
@@ -84,12 +92,6 @@ class Execution(Journal):
     def release(self) -> None:
         self._stop_timer()
         self._failure = self._failure or Cancelled()
-
-    async def _write(self, step: Step) -> Standing:
-        while True:
-            with suppress(*AWAY):
-                return await writer.write(step)
-            await asyncio.sleep(RETRY_SECONDS)
 
     def _commit_unasked(self) -> None:
         async def commit() -> None:
@@ -125,7 +127,7 @@ class Execution(Journal):
         }
         self._pieces.append(delta)
         self.text_length += len(delta)
-        bus.publish(self.run.id, [(0, piece)])
+        bus.publish(self._text_topic, [(0, piece)])
         if self._timer is None:
             self.commit_within(TEXT_SECONDS)
 

@@ -89,7 +89,6 @@ class Links:
     def __init__(self) -> None:
         self.open: dict[Address, list[Link]] = {}
         self.exchanges: dict[str, Exchange] = {}  # by run id
-        self.is_draining = False
 
     def add(self, link: Link) -> None:
         self.open.setdefault(link.address, []).append(link)

@@ -9,6 +9,7 @@ from contextlib import ExitStack, asynccontextmanager, contextmanager
 from cachetools import LRUCache
 
 from runs_app import topics
+from runs_app.engine.execution import draining
 from runs_app.engine.links import Ending, Exchange, Link, Wire, links
 from runs_app.engine.worker import worker
 from runs_app.store import handover, presence
@@ -119,7 +120,7 @@ def _start() -> None:
 
 def _consider(offer: tuple[int, str, str, str]) -> None:
     claim = Claim(*offer)
-    if (claim.tenant_id, claim.agent_id) in links.open and not links.is_draining:
+    if (claim.tenant_id, claim.agent_id) in links.open and not draining.is_set():
         _submit(claim)
 
 

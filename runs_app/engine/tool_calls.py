@@ -14,7 +14,6 @@ from sessions_app import jsontext
 from sessions_app.database import patiently
 from sessions_app.ids import new_id
 from sessions_app.jsontext import Json
-from skills_app.plans import Plan
 from skills_app.tools.base import Call, OutcomeUnknown, ToolError
 from skills_app.tools.results import presentable
 
@@ -29,8 +28,8 @@ def load_calls(ids: list[str]) -> list[ToolCall]:
 
 
 class ToolCalls:
-    def __init__(self, execution: Execution, plan: Plan, calls: list[ToolCall]) -> None:
-        self._execution, self._run, self._plan = execution, execution.run, plan
+    def __init__(self, execution: Execution, calls: list[ToolCall]) -> None:
+        self._execution, self._run, self._plan = execution, execution.run, execution.plan
         self.all = calls
         self._slots = asyncio.Semaphore(MAX_AT_ONCE)
 

@@ -1,13 +1,17 @@
 """A session's transcript as the model sees it, and the only code that adds to it."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
-import msgspec
 from msgspec.structs import asdict
 
+from runs_app.engine import windows
+from runs_app.engine.execution import Execution
+from runs_app.engine.tool_calls import load_calls
+from runs_app.engine.windows import Line, Window
 from runs_app.models import ToolCall
 from runs_app.store.journal import Journal
-from sessions_app import bulk, jsontext
+from sessions_app import jsontext
+from sessions_app.database import patiently
 from sessions_app.jsontext import Json
 from sessions_app.models import Message
 from sessions_app.models.sessions import role_of
@@ -27,49 +31,8 @@ _NO_ANSWER = {"role": "assistant", "content": [text_block("[This turn ended with
 _INTERRUPTED = text_block("[The answer was interrupted here.]")
 
 
-class Line(msgspec.Struct, gc=False):
-    """A `Message` in memory. A turn reads hundreds, and model instances would triple its cost."""
-
-    content: list[Json]
-    owed: list[str] | None
-    position: int
-    kind: str
-    run_id: str
-    context: str
-    size: int
-    signed_for: str
-    window_start: int
-
-
-_LINES = f"SELECT {', '.join(Line.__struct_fields__)} FROM sessions_app_message"
-_LAST = f"{_LINES} WHERE session_id = %s ORDER BY position DESC LIMIT 1"
-_WINDOW = f"""
-    {_LINES} WHERE session_id = %s AND position >= (
-        SELECT window_start FROM sessions_app_message
-        WHERE session_id = %s ORDER BY position DESC LIMIT 1
-    ) ORDER BY position
-"""
-
-
-def load_window(session_id: str) -> list[Line]:
-    """The messages that no summary stands in for."""
-    return _load(_WINDOW, session_id, session_id)
-
-
-def load_last(session_id: str) -> list[Line]:
-    """Enough of a window to add to, but not to show a model."""
-    return _load(_LAST, session_id)
-
-
-def _load(sql: str, *params: str) -> list[Line]:
-    return [
-        Line(jsontext.decode(content), owed and jsontext.decode(owed), *rest)
-        for content, owed, *rest in bulk.select(sql, *params)
-    ]
-
-
 class Transcript:
-    def __init__(self, journal: Journal, window: list[Line]) -> None:
+    def __init__(self, journal: Journal, window: Window) -> None:
         self._journal, self.window = journal, window
         self.owed: list[str] = list(window[-1].owed or []) if window else []
         self._start = window[-1].window_start if window else 0
@@ -97,7 +60,7 @@ class Transcript:
             window_start=self._start,
         )
         self.window.append(line)
-        self._journal.keep_message(Message(session_id=run.session_id, **asdict(line)))
+        self._journal.keep_message(asdict(line))
 
     def add_prompt(self, context: str = "") -> None:
         """After the history that the run brought, so that one commit holds both or neither."""
@@ -165,6 +128,15 @@ class Transcript:
         """It changes when compaction or retention changes how the window begins."""
         summaries = [each.position for each in self.window if each.kind == "summary"]
         return f"{signer[:12]}:{self.window[0].position}:{max(summaries, default=0)}"
+
+
+async def open_transcript(
+    execution: Execution, load: Callable[[str], Window]
+) -> tuple[Transcript, list[ToolCall]]:
+    """With the calls whose results the model is still owed."""
+    window = await windows.take(execution.run.session_id, execution.mark, load)
+    transcript = Transcript(execution, window)
+    return transcript, await patiently(load_calls, transcript.owed) if transcript.owed else []
 
 
 def _content(message: Line, *, with_thinking: bool) -> list[Json]:

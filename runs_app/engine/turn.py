@@ -3,46 +3,35 @@
 import hashlib
 from contextlib import suppress
 
-from runs_app.engine import compaction
+from runs_app.engine import compaction, windows
 from runs_app.engine.execution import Cancelled, Execution
 from runs_app.engine.model_calls import ATTEMPTS, ATTEMPTS_BEFORE_FALLBACK, ModelCall
-from runs_app.engine.tool_calls import ToolCalls, load_calls
-from runs_app.engine.transcript import Kind, Line, Transcript, load_window, text_block
+from runs_app.engine.tool_calls import ToolCalls
+from runs_app.engine.transcript import Kind, Transcript, open_transcript, text_block
 from runs_app.envelopes import context_of
 from runs_app.events import ContextResolved
-from runs_app.models import Run, ToolCall
-from runs_app.models.plans import load_plan
+from runs_app.models import ToolCall
 from runs_app.providers.base import Answer, Model, PromptTooLong, ProviderError, Request
 from runs_app.providers.choice import fallback_for, model_named
-from sessions_app.database import patiently
 from sessions_app.errors import RelayError
 from skills_app.context.base import Question
 from skills_app.context.resolver import resolve
-from skills_app.plans import Plan
 
 MAX_CALLS_IN_ROUND = 128
 
 
-async def drive(execution: Execution, plan: Plan | None, in_new_session: bool) -> None:
+async def drive(execution: Execution) -> None:
     """Work on the run from wherever it stands: new, decided on, or cut off by a crash."""
-    run = execution.run
-    plan = plan or await patiently(load_plan, run.plan_id)
-    window, calls = ([], []) if in_new_session else await patiently(_load_session, run)
-    await Turn(execution, plan, window, calls).work()
-
-
-def _load_session(run: Run) -> tuple[list[Line], list[ToolCall]]:
-    window = load_window(run.session_id)
-    return window, load_calls(window[-1].owed) if window and window[-1].owed else []
+    transcript, calls = await open_transcript(execution, windows.load_window)
+    await Turn(execution, transcript, calls).work()
+    await execution.commit()
+    windows.keep(execution.run.session_id, execution.mark, transcript.window)
 
 
 class Turn:
-    def __init__(
-        self, execution: Execution, plan: Plan, window: list[Line], calls: list[ToolCall]
-    ) -> None:
-        self._execution, self._run, self._plan = execution, execution.run, plan
-        self._transcript = Transcript(execution, window)
-        self._calls = ToolCalls(execution, plan, calls)
+    def __init__(self, execution: Execution, transcript: Transcript, calls: list[ToolCall]) -> None:
+        self._execution, self._run, self._plan = execution, execution.run, execution.plan
+        self._transcript, self._calls = transcript, ToolCalls(execution, calls)
         self._server = ""
         self._has_prompt = bool(self._run.rounds) or self._transcript.has_prompt_of(self._run.id)
 

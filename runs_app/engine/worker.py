@@ -10,11 +10,12 @@ from django.conf import settings
 
 from runs_app import follow, topics
 from runs_app.engine import connected, tool_test, turn
-from runs_app.engine.execution import Cancelled, Execution
-from runs_app.engine.links import links
+from runs_app.engine.execution import Cancelled, Execution, draining
 from runs_app.models import Run
+from runs_app.models.plans import load_plan
 from runs_app.orders import Order
 from runs_app.store import decisions, endings, queue
+from runs_app.store.admission import Mark
 from runs_app.store.steps import Fenced
 from runs_app.store.writer import on_writer
 from sessions_app import logs
@@ -22,11 +23,11 @@ from sessions_app.background import repeat, spawn
 from sessions_app.bus import PROCESS, bus
 from sessions_app.database import Threads, in_thread, patiently
 from sessions_app.errors import internal
-from skills_app.catalog import catalog_of
+from skills_app.catalog import Catalog, catalog_of
 from skills_app.plans import Plan
 
-# A driver takes a run to its end or its pause, and may leave the last commit to the worker.
-DRIVERS: dict[str, Callable[[Execution, Plan | None, bool], Awaitable[None]]] = {
+# A driver takes a run to its end or its pause, and commits that.
+DRIVERS: dict[str, Callable[[Execution], Awaitable[None]]] = {
     "turn": turn.drive,
     "connected": connected.drive,
     "tool_test": tool_test.drive,
@@ -40,7 +41,6 @@ _on_lease = Threads("lease", 1)
 class Worker:
     def __init__(self) -> None:
         self.executions: dict[str, Execution] = {}
-        self.is_draining = False
         self._has_work = asyncio.Event()
         self._listening = ExitStack()
         self._strays: set[str] = set()
@@ -67,7 +67,7 @@ class Worker:
 
     async def drain(self) -> None:
         """Take no more runs, and finish those in hand. What is left goes to other processes."""
-        self.is_draining = links.is_draining = True
+        draining.set()
         deadline = time.monotonic() + settings.RELAY_DRAIN_SECONDS
         while True:
             await asyncio.sleep(0.05)
@@ -81,28 +81,20 @@ class Worker:
         follow.stop_following(but=())
         await _on_lease(queue.give_up_lease)
 
-    def launch(self, run: Run, order: Order | None = None, *, in_new_session: bool = False) -> None:
+    def launch(self, run: Run, order: Order | None = None, mark: Mark | None = None) -> None:
         if stale := self.executions.get(run.id):
             stale.cancel()  # its next commit is fenced
-        self.executions[run.id] = execution = Execution(run)
-        spawn(self._execute(execution, order, in_new_session))
+        self.executions[run.id] = execution = Execution(run, mark)
+        spawn(self._execute(execution, order))
 
-    async def _execute(
-        self, execution: Execution, order: Order | None, in_new_session: bool
-    ) -> None:
+    async def _execute(self, execution: Execution, order: Order | None) -> None:
         run = execution.run
         try:
-            execution.catalog = (
-                order.catalog
-                if order
-                else await patiently(catalog_of, run.tenant_id, run.tenant.revision)
-            )
+            await _equip(execution, order)
             logs.begin(run_id=run.id, tenant=execution.catalog.tenant.slug)
             if run.crashes:
                 _note_recovery(execution)
-            await DRIVERS[run.kind](execution, order.plan if order else None, in_new_session)
-            if execution.has_news:
-                await execution.commit()
+            await DRIVERS[run.kind](execution)
             if run.error:
                 logger.warning("The run failed with %s", run.error["code"])
         except (Fenced, Cancelled):
@@ -122,7 +114,7 @@ class Worker:
     async def _claim(self) -> None:
         await self._has_work.wait()
         self._has_work.clear()
-        if not self.is_draining:
+        if not draining.is_set():
             for run in await on_writer(queue.claim_queued):
                 self.launch(run)
                 self._has_work.set()
@@ -153,7 +145,7 @@ class Worker:
         if self._is_steady() and (others := {each.process for each in running} - {PROCESS}):
             dead = others - await in_thread(queue.live_processes)
             lost |= {each.id for each in running if each.process in dead}
-        if lost and not self.is_draining:
+        if lost and not draining.is_set():
             for run in await on_writer(
                 queue.claim_abandoned, [each for each in running if each.id in lost]
             ):
@@ -168,6 +160,21 @@ class Worker:
 
     async def _expire_approvals(self) -> None:
         await in_thread(decisions.expire_overdue)
+
+
+async def _equip(execution: Execution, order: Order | None) -> None:
+    """A run that was queued or taken over has no order at hand."""
+    run = execution.run
+    execution.catalog, plan = (
+        (order.catalog, order.plan) if order else await patiently(_catalog_and_plan, run)
+    )
+    if plan:
+        execution.plan = plan
+
+
+def _catalog_and_plan(run: Run) -> tuple[Catalog, Plan | None]:
+    catalog = catalog_of(run.tenant_id, run.tenant.revision)
+    return catalog, load_plan(run.plan_id) if run.plan_id else None
 
 
 def _note_recovery(execution: Execution) -> None:

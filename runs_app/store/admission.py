@@ -35,11 +35,21 @@ _APPS = f"""
     WHERE app.id {bulk.ANY}
 """
 _SESSIONS = f"""
-    SELECT app_id, name, id, user_id, EXISTS (
+    SELECT app_id, name, id, user_id, trims, (
+        SELECT coalesce(max(position) + 1, 0) FROM sessions_app_message
+        WHERE session_id = session.id
+    ), EXISTS (
         SELECT 1 FROM runs_app_run WHERE session_id = session.id AND status IN ('queued', 'running')
     )
     FROM sessions_app_session session WHERE app_id {bulk.ANY} AND name {bulk.ANY}
 """
+
+
+class Mark(NamedTuple):
+    """Where a transcript stands. Any change to the transcript changes it."""
+
+    trims: int = 0
+    length: int = 0
 
 
 class Application(NamedTuple):
@@ -50,7 +60,7 @@ class Application(NamedTuple):
 class Admitted(NamedTuple):
     run: Run
     is_repeat: bool = False
-    in_new_session: bool = False
+    mark: Mark | None = None  # of its session, if the run is to start here
 
 
 @dataclass
@@ -58,6 +68,7 @@ class _Seat:
     """A session, and whether a run has or awaits its turn in it."""
 
     session: Session
+    mark: Mark
     is_busy: bool = False
     is_new: bool = False
 
@@ -76,28 +87,31 @@ def admit(applications: list[Application], accounts: Accounts) -> list[Admitted 
     return results
 
 
+def _runs_by_key(app_ids: list[int], orders: list[Order]) -> dict[tuple[int, str | None], Run]:
+    if not (keys := [order.ask.idempotency_key for order in orders if order.ask.idempotency_key]):
+        return {}
+    runs = Run.objects.filter(app_id__in=app_ids, idempotency_key__in=keys)
+    return {(run.app_id, run.idempotency_key): run for run in runs.select_related("session")}
+
+
 class _Desk:
     """Reads what a batch of orders needs, decides on each in turn, then writes them all."""
 
     def __init__(self, orders: list[Order], accounts: Accounts) -> None:
         self._accounts = accounts
         app_ids = list({order.caller.app.pk for order in orders})
+        names = [order.ask.session for order in orders if order.ask.session]
+        sessions = bulk.select_later(_SESSIONS, app_ids, names)
         apps = bulk.select(_APPS, app_ids)
         self._full_at = {app_id: full_at or 0 for app_id, _, full_at, _ in apps}
         self._active = {tenant_id: active for _, tenant_id, _, active in apps}
-        names = [order.ask.session for order in orders if order.ask.session]
         self._seats = {
             (app_id, name): _Seat(
-                Session(id=id, app_id=app_id, name=name, user_id=user_id), is_busy
+                Session(id=id, app_id=app_id, name=name, user_id=user_id), Mark(*mark), is_busy
             )
-            for app_id, name, id, user_id, is_busy in bulk.select(_SESSIONS, app_ids, names)
+            for app_id, name, id, user_id, *mark, is_busy in sessions
         }
-        self._keyed: dict[tuple[int, str | None], Run] = {}
-        if keys := [order.ask.idempotency_key for order in orders if order.ask.idempotency_key]:
-            earlier = Run.objects.filter(
-                app_id__in=app_ids, idempotency_key__in=keys
-            ).select_related("session")
-            self._keyed = {(run.app_id, run.idempotency_key): run for run in earlier}
+        self._keyed = _runs_by_key(app_ids, orders)
         self._runs: list[Run] = []
         self._plans: list[Plan] = []
         self._sessions: dict[str, Session] = {}
@@ -112,14 +126,13 @@ class _Desk:
         self._check_room(order, seat)
         self._take_allowance(order)
         has_turn = not seat.is_busy and self._active[tenant.pk] < tenant.runs_at_once
-        admitted = Admitted(
-            self._add_run(order, seat, may_start_here and has_turn), False, seat.is_new
-        )
+        starts = may_start_here and has_turn
+        run = self._add_run(order, seat, starts)
         if seat.is_busy and order.ask.on_busy == "interrupt":
             self._interrupted.append(seat.session.id)
         seat.is_busy, seat.is_new = True, False
         self._active[tenant.pk] += 1
-        return admitted
+        return Admitted(run, mark=seat.mark if starts else None)
 
     def save(self) -> None:
         allowances = {run.app_id: self._full_at[run.app_id] for run in self._runs}
@@ -156,7 +169,7 @@ class _Desk:
             check_user(seat.session, order.ask.user_id, exactly=bool(order.caller.grant))
             return seat
         id = new_id("ses")
-        return _Seat(Session(id=id, app_id=app.pk, name=name or id), is_new=True)
+        return _Seat(Session(id=id, app_id=app.pk, name=name or id), Mark(), is_new=True)
 
     def _check_room(self, order: Order, seat: _Seat) -> None:
         tenant = order.catalog.tenant

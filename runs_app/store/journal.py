@@ -59,10 +59,6 @@ class Journal:
         self.run = run
         self._step = Step()
 
-    @property
-    def has_news(self) -> bool:
-        return bool(self._step.entries)
-
     def take_step(self, hold: Hold | None = None) -> Step:
         step, self._step = self._step, Step()
         step.tenant_id, step.expects, step.hold = self.run.tenant_id, self.run.stamp, hold
@@ -82,8 +78,9 @@ class Journal:
         self._step.entries.append((seq, event))
         self._step.events.append(row | {"at": bulk.timestamp(datetime.now(UTC))})
 
-    def keep_message(self, message: Message) -> None:
-        self._step.messages.append(bulk.row(message))
+    def keep_message(self, line: Row) -> None:
+        place = {"session_id": self.run.session_id, "created_at": datetime.now(UTC)}
+        self._step.messages.append(bulk.row_of(Message, line | place))
 
     def keep_call(self, call: ToolCall) -> None:
         self._step.calls[call.id] = bulk.row(call)

@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 from django.db import transaction
-from django.db.models import Exists, OuterRef, Q
+from django.db.models import Exists, F, OuterRef, Q
 from django.utils import timezone
 
 from runs_app.models import Run
@@ -48,3 +48,4 @@ def _trim(session: Session, first_kept: str) -> None:
     messages.filter(
         Q(position__lt=next_turn.position) | Q(kind="summary") if next_turn else Q()
     ).delete()
+    Session.objects.filter(pk=session.pk).update(trims=F("trims") + 1)

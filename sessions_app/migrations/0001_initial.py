@@ -70,6 +70,7 @@ class Migration(migrations.Migration):
                 ('name', models.TextField(null=True)),
                 ('user_id', models.CharField(blank=True, max_length=256)),
                 ('created_at', models.DateTimeField(default=django.utils.timezone.now)),
+                ('trims', models.PositiveIntegerField(default=0, help_text='Times that retention cut it.')),
                 ('app', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.RESTRICT, related_name='sessions', to='sessions_app.app')),
                 ('tenant', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='sessions', to='sessions_app.tenant')),
             ],

@@ -18,6 +18,7 @@ class Session(models.Model):
     name = models.TextField(null=True)  # noqa: DJ001
     user_id = models.CharField(max_length=MAX_NAME_LENGTH, blank=True)
     created_at = models.DateTimeField(default=timezone.now)
+    trims = models.PositiveIntegerField(default=0, help_text="Times that retention cut it.")
 
     class Meta:
         constraints = (

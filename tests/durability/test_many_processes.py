@@ -66,6 +66,12 @@ def test_one_session_takes_one_turn_at_a_time(servers, tenant):
     assert [len(request.turns) for request in tenant.model_requests()] == list(range(1, 18, 2))
 
 
+def test_a_process_that_remembers_a_session_sees_what_others_added(servers, tenant):
+    for number in (0, 0, 1, 0, 1, 1, 0):
+        tenant.chat.on(servers[number]).say("Hello")
+    assert [len(request.turns) for request in tenant.model_requests()] == list(range(1, 14, 2))
+
+
 def test_one_idempotency_key_makes_one_run_and_one_reviewer_wins(servers, tenant):
     tenant.tool("pay", "POST")
     prompt, key = script(use("pay")), {"Idempotency-Key": "k"}

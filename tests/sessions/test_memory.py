@@ -1,7 +1,12 @@
 """A session remembers its conversation, keeps the prompt cache warm, and can be erased."""
 
-import pytest
+import time
+from datetime import timedelta
 
+import pytest
+from django.utils import timezone
+
+from runs_app.store import retention
 from tests.support.client import ok, refusal, session_path
 from tests.support.scripts import script, use
 from tests.support.storage import stored_text
@@ -135,6 +140,19 @@ def test_deleting_a_session_erases_its_content_everywhere_but_keeps_the_usage(te
     assert len(tenant.chat.messages("other")) == 2
     tenant.chat.say("Who am I?")
     assert tenant.last_request().texts("user") == ["Who am I?"]
+
+
+def test_the_model_is_not_sent_turns_that_retention_erased(tenant, monkeypatch):
+    tenant.chat.say("The old secret")
+    time.sleep(1 - time.time() % 1)  # retention counts in whole seconds
+    boundary = timezone.now()
+    tenant.chat.say("The recent news")
+    tenant.configure(retention_days=1)
+    monkeypatch.setattr(timezone, "now", lambda: boundary + timedelta(days=1))
+    retention.sweep()
+    tenant.chat.say("Hello")
+    assert "The recent news" in tenant.last_request()
+    assert "The old secret" not in tenant.last_request()
 
 
 def test_a_run_cannot_write_into_a_session_that_was_deleted_under_it(tenant, gate):

@@ -8,10 +8,9 @@ from runs_app.engine.links import Ending, Exchange, agent_failure, links
 from sessions_app.bus import PROCESS, bus
 from sessions_app.errors import RelayError
 from sessions_app.models import App
-from skills_app.plans import Plan
 
 
-async def drive(execution: Execution, plan: Plan | None, in_new_session: bool) -> None:
+async def drive(execution: Execution) -> None:
     def notice_move(process: str) -> None:
         if process != PROCESS:
             execution.release()  # so that no more is stored
@@ -21,7 +20,7 @@ async def drive(execution: Execution, plan: Plan | None, in_new_session: bool) -
         bus.listening(topics.moved(execution.run.id), notice_move),
         links.exchange_for(execution) as exchange,
     ):
-        await Delivery(exchange, Record(execution, in_new_session)).work()
+        await Delivery(exchange, Record(execution)).work()
 
 
 class Delivery:

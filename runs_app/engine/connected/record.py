@@ -2,17 +2,16 @@
 
 from runs_app.engine.execution import Execution
 from runs_app.engine.links import Answer, Ending
-from runs_app.engine.tool_calls import load_calls
-from runs_app.engine.transcript import Kind, Line, Transcript, load_last, text_block
-from runs_app.models import Run, ToolCall
+from runs_app.engine.transcript import Kind, Transcript, open_transcript, text_block
+from runs_app.engine.windows import load_last
+from runs_app.models import ToolCall
 from runs_app.store.handover import stored_text
 from sessions_app.database import patiently
 
 
 class Record:
-    def __init__(self, execution: Execution, in_new_session: bool) -> None:
+    def __init__(self, execution: Execution) -> None:
         self._execution, self._run = execution, execution.run
-        self._in_new_session = in_new_session
         self._transcript: Transcript | None = None
         self._said_elsewhere: str | None = None  # None unless the run came from another process
 
@@ -59,8 +58,8 @@ class Record:
             transcript.add(Kind.INTERRUPTED, [text_block(said)])
 
     async def _open_transcript(self) -> tuple[Transcript, list[ToolCall]]:
-        last, calls = ([], []) if self._in_new_session else await patiently(_load_tail, self._run)
-        self._transcript = Transcript(self._execution, last)
+        """The agent keeps its own memory, so the last message is all that is needed to add more."""
+        self._transcript, calls = await open_transcript(self._execution, load_last)
         return self._transcript, calls
 
     def _mend_tokens(self, said: str, text: str) -> None:
@@ -69,9 +68,3 @@ class Record:
             emit = self._execution.emit
             emit({"type": "text_reset"})
             emit({"type": "text_delta", "delta": text, "attempt": self._run.seq, "offset": 0})
-
-
-def _load_tail(run: Run) -> tuple[list[Line], list[ToolCall]]:
-    """The agent keeps its own memory, so the last message is all that is needed to add more."""
-    last = load_last(run.session_id)
-    return last, load_calls(last[0].owed) if last and last[0].owed else []

@@ -7,6 +7,7 @@ from cachetools import TTLCache
 from django.conf import settings
 
 from runs_app import topics
+from runs_app.engine.execution import draining
 from runs_app.engine.links import Address, Ending, Exchange, agent_failure, links
 from runs_app.envelopes import Envelope
 from runs_app.models import Run
@@ -64,7 +65,7 @@ class Wait:
     async def _pause(self, seconds: float) -> bool:
         """Returns whether the exchange has ended."""
         execution, ending = self._exchange.execution, self._exchange.ending
-        if links.is_draining and self._address not in links.open:
+        if draining.is_set() and self._address not in links.open:
             await execution.commit()
             if not ending.done():
                 raise Fenced  # the agent's next process will finish it
