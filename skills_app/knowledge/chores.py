@@ -29,11 +29,18 @@ class Later(Exception):
 # Each imports its work when it runs, to keep NumPy out of a server that has no documents.
 
 
-@task(queue_name="reading")
+@task
 def read(tenant_id: int) -> None:
     from skills_app.knowledge.extraction import read_next
 
     _take_turn(read, read_next, tenant_id)
+
+
+@task(queue_name="reading")
+def read_slowly(tenant_id: int) -> None:
+    from skills_app.knowledge.extraction import read_next_slowly
+
+    _take_turn(read_slowly, read_next_slowly, tenant_id)
 
 
 @task(queue_name="indexing")
@@ -43,14 +50,14 @@ def index(tenant_id: int) -> None:
     _take_turn(index, index_next, tenant_id)
 
 
-@task(queue_name="reading")
+@task
 def renew(tenant_id: int) -> None:
     from skills_app.knowledge.upkeep import renew_some
 
     _take_turn(renew, renew_some, tenant_id)
 
 
-@task(queue_name="reading")
+@task
 def sweep(tenant_id: int) -> None:
     from skills_app.knowledge.upkeep import sweep_some
 

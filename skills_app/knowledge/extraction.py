@@ -1,5 +1,7 @@
 """The first half of ingestion: the sandbox reads the file, and its passages are stored."""
 
+from typing import Any
+
 import msgspec
 from django.conf import settings
 from django.db import transaction
@@ -13,41 +15,62 @@ from skills_app.tools.base import ToolError
 from skills_app.tools.sandbox import pool
 
 JOB = "skills_app.knowledge.reading.job:read_file"
-# Not the tenant: all tenants' files would wait while its slots were taken by slow queries.
-OWNER = "documents"
+QUICK_SECONDS = 5
 SECONDS = 180
 BATCHES_PER_WRITE = 16
 
 
 def read_next(tenant_id: int) -> bool:
-    waiting = Edition.objects.filter(tenant=tenant_id, status__in=(Status.QUEUED, Status.READING))
-    edition = waiting.exclude(document=None).select_related("document").order_by("pk").first()
-    if edition and edition.document and editions.advance(edition, status=Status.READING):
-        outcome = _read(edition.document.name, edition.file_id)
-        if error := outcome.error or _over_quota(edition, outcome.total):
-            editions.advance(edition, status=Status.FAILED, error=error)
+    """A file that is not read quickly is set aside, so that other files do not wait for it."""
+    if edition := _next(tenant_id, Status.QUEUED):
+        if outcome := _read(edition, QUICK_SECONDS):
+            _keep(edition, outcome)
         else:
-            _store(edition, outcome)
+            _pass_on(edition, chores.read_slowly, status=Status.READING)
     return edition is not None
 
 
-def _read(name: str, file_id: int) -> Outcome:
-    parts = Part.objects.filter(file=file_id).order_by("pk").values_list("content", flat=True)
+def read_next_slowly(tenant_id: int) -> bool:
+    if edition := _next(tenant_id, Status.READING):
+        too_slow = Outcome(error=f"Reading the file takes over {SECONDS} seconds. Split it up.")
+        _keep(edition, _read(edition, SECONDS) or too_slow)
+    return edition is not None
+
+
+def _next(tenant_id: int, status: str) -> Edition | None:
+    waiting = Edition.objects.filter(tenant=tenant_id, status=status).exclude(document=None)
+    return waiting.select_related("document").order_by("pk").first()
+
+
+def _read(edition: Edition, seconds: float) -> Outcome | None:
+    """None if the time runs out."""
+    assert edition.document
+    parts = Part.objects.filter(file=edition.file_id).order_by("pk")
+    data = b"".join(parts.values_list("content", flat=True))
     try:
-        answer = on_loop(_in_sandbox(name, b"".join(parts)), timeout=SECONDS * 2)
+        answer = on_loop(_in_sandbox(edition.document.name, data, seconds), timeout=SECONDS * 2)
     except TimeoutError:  # the process is stopping, which is no fault of the file
         raise chores.Later(1) from None
-    return msgspec.convert(answer, Outcome)
+    return msgspec.convert(answer, Outcome | None)
 
 
-async def _in_sandbox(name: str, data: bytes) -> object:
+async def _in_sandbox(name: str, data: bytes, seconds: float) -> object:
+    # Not the tenant: all tenants' files would wait while slow queries took its slots.
+    owner = f"files read within {seconds} s"
     try:
         # A child that has parsed a stranger's file is not trusted with another job.
-        return await pool.run(OWNER, JOB, name, data, seconds=SECONDS, reuse=False)
+        return await pool.run(owner, JOB, name, data, seconds=seconds, reuse=False)
     except TimeoutError:
-        return {"error": f"Reading the file takes over {SECONDS} seconds. Split it up."}
+        return None
     except ToolError as error:
         return {"error": f"The file is damaged or too complex to be read. {error}"}
+
+
+def _keep(edition: Edition, outcome: Outcome) -> None:
+    if error := outcome.error or _over_quota(edition, outcome.total):
+        editions.advance(edition, status=Status.FAILED, error=error)
+    else:
+        _store(edition, outcome)
 
 
 def _over_quota(edition: Edition, total: int) -> str:
@@ -65,7 +88,11 @@ def _store(edition: Edition, outcome: Outcome) -> None:
             if not editions.is_current(edition):
                 return
             Batch.objects.bulk_create(batches[at : at + BATCHES_PER_WRITE], ignore_conflicts=True)
-    with transaction.atomic():
-        counts = {"total": outcome.total, "warning": outcome.warning}
-        if editions.advance(edition, status=Status.INDEXING, **counts):
-            chores.wake(chores.index, edition.tenant_id)
+    counts = {"total": outcome.total, "warning": outcome.warning}
+    _pass_on(edition, chores.index, status=Status.INDEXING, **counts)
+
+
+@transaction.atomic
+def _pass_on(edition: Edition, chore: Any, **changes: Any) -> None:
+    if editions.advance(edition, **changes):
+        chores.wake(chore, edition.tenant_id)

@@ -1,14 +1,16 @@
 """Uploading, replacing and deleting documents, and what happens while they are indexed."""
 
+import asyncio
 import threading
 
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
+from django_tasks_db.models import DBTaskResult
 
 from sessions_app.errors import RelayError
 from sessions_app.models import Tenant
-from skills_app.knowledge import service
-from skills_app.knowledge.models import Chunk, File
+from skills_app.knowledge import chores, extraction, service
+from skills_app.knowledge.models import Chunk, Edition, File
 from tests.support.client import ok, refusal
 from tests.support.pages import Visitor
 from tests.support.waiting import until
@@ -185,6 +187,21 @@ def test_a_file_that_outlives_its_failed_replacement_still_counts(library, setti
     with pytest.raises(RelayError, match="1 MiB in all"):
         file = SimpleUploadedFile("b.md", padded.encode())
         service.upload(library.tenant.row, "handbook", file, actor="test")
+
+
+@pytest.mark.once
+def test_a_file_that_is_slow_to_read_moves_to_a_queue_of_its_own(site, monkeypatch):
+    tenant = Tenant.objects.create(slug="acme")
+    service.upload(tenant, "handbook", SimpleUploadedFile("a.md", BOOK.encode()), actor="test")
+    monkeypatch.setattr(extraction, "QUICK_SECONDS", 0)
+    with asyncio.Runner() as runner:
+        monkeypatch.setattr(extraction, "on_loop", lambda work, timeout: runner.run(work))
+        chores.read.call(tenant.pk)
+        assert Edition.objects.get().status == "reading"
+        slow = DBTaskResult.objects.exclude(queue_name=chores.read.queue_name).get()
+        slow.task.call(tenant.pk)
+        runner.run(asyncio.sleep(0.05))  # for the loop to see the child go
+    assert Edition.objects.values_list("status", "total").get() == ("indexing", 100)
 
 
 def test_the_longest_names_fit_the_audit(library):

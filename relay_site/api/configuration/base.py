@@ -74,12 +74,13 @@ class Configure(ViewSetMixin, ListModelMixin, View):
     @classmethod
     def routes(cls, prefix: str) -> list[URLPattern]:
         """Each `@action` adds a route under the row's own."""
+        actions: Any = cls.get_extra_actions()
         return [
             path(prefix, cls.as_view({"get": "list", "post": "create"})),
             path(f"{prefix}/<id>", cls.as_view({"get": "retrieve", "delete": "destroy"})),
             *(
                 path(f"{prefix}/<id>/{act.url_path}", cls.as_view(dict(act.mapping), **act.kwargs))
-                for act in cls.get_extra_actions()
+                for act in actions
             ),
         ]
 
