@@ -21,7 +21,8 @@ Grow = Callable[[Relay, int], Awaitable[Message]]  # to that size
 LINEAR = 10  # for a size that each request must carry
 FLAT = 1.5  # for a size that should not concern a request at all
 ROUNDS = 2
-ROUND_SECONDS = 0.25  # CPU time is counted in hundredths of a second
+# The least of each in a round, because CPU time is counted in hundredths of a second.
+ROUND_SECONDS, ROUND_REQUESTS = 0.2, 4
 
 
 @dataclass
@@ -34,10 +35,12 @@ class Meter:
     cpu_seconds: float = 0
 
     async def add_round(self) -> None:
-        before, end = self.relay.cpu_seconds(), time.perf_counter() + ROUND_SECONDS
-        while (started := time.perf_counter()) < end:
+        before, times = self.relay.cpu_seconds(), list[float]()
+        while sum(times) < ROUND_SECONDS or len(times) < ROUND_REQUESTS:
+            started = time.perf_counter()
             await self.door()
-            self.times.append(time.perf_counter() - started)
+            times.append(time.perf_counter() - started)
+        self.times += times
         self.cpu_seconds += self.relay.cpu_seconds() - before
 
     @property

@@ -33,7 +33,7 @@ class QueueRunBody(SendMessageBody):
 
 class RunsQuery(serializers.Serializer):
     status = serializers.ChoiceField(Run.Status.values, required=False)
-    session_id = Text(required=False, source="session__name")
+    session_id = Text(required=False)
 
 
 def _find(runs: QuerySet[Run], run_id: str) -> Run:
@@ -65,8 +65,10 @@ class Runs(RunView, ListAPIView):
 
     def filter_queryset(self, queryset: Any) -> Any:
         asked = self.query(RunsQuery)
-        if "session__name" in asked:  # names are indexed under their app
-            asked["session__app__in"] = self.caller.tenant.apps.all()
+        if name := asked.pop("session_id", None):
+            # By id and through the apps, so that neither database walks all of the tenant's runs.
+            apps = self.caller.tenant.apps.all()
+            asked["pk__in"] = Run.objects.filter(session__app__in=apps, session__name=name)
         return queryset.filter(**asked).defer(*REQUEST)
 
     def post(self, request: Request) -> Handoff:

@@ -1,7 +1,5 @@
 """Storing an uploaded document. A large one takes seconds, which no view's thread can spare."""
 
-import asyncio
-import weakref
 from collections.abc import Callable
 
 from django.core.files.uploadedfile import UploadedFile
@@ -13,10 +11,11 @@ from sessions_app.jsontext import Json
 from sessions_app.models import Tenant
 from skills_app.knowledge import service
 from skills_app.knowledge.models import Document
+from skills_app.shares import Shares
 
 _on_upload_thread = Threads("uploads", 2)
 # A tenant stores one file at a time, which leaves a thread for the others.
-_turns: weakref.WeakValueDictionary[int, asyncio.Lock] = weakref.WeakValueDictionary()
+_shares = Shares(1)
 
 
 class Upload(Consumer):
@@ -33,7 +32,7 @@ class Upload(Consumer):
         self._actor, self._shown_as = actor, shown_as
 
     async def handle(self, body: bytes) -> None:
-        async with _turns.setdefault(self._tenant.pk, asyncio.Lock()):
+        async with _shares.of(self._tenant.pk):
             shown, status = await _on_upload_thread(self._store)
         await self.respond(json_response(shown, status))
 
