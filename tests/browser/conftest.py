@@ -13,8 +13,21 @@ from playwright.sync_api import expect, sync_playwright
 from tests.support.waiting import DEADLINE
 
 PROGRAMS = ("chromium", "chromium-browser", "google-chrome")
-FLAGS = ["--disable-gpu", "--disable-quic"]
+FEATURES_OFF = (
+    # Each would start a renderer, or a new frame, for every window or page that a test opens.
+    *("WebUIOmniboxPopup", "WebUIOmniboxAimPopup", "SpareRendererForSitePerProcess"),
+    "RenderDocument",
+    # The flag replaces Playwright's own, which keeps these from the network and from holding input.
+    *("AimEnabled", "HttpsUpgrades", "NetworkTimeServiceQuerying", "OptimizationHints"),
+    *("PreconnectToSearch", "PaintHolding"),
+)
+FLAGS = ["--disable-gpu", "--disable-quic", f"--disable-features={','.join(FEATURES_OFF)}"]
 DESKTOP = {"width": 1280, "height": 800}
+
+# Only the findings leave the page: Playwright is slow to carry over all of axe's report.
+FIND_VIOLATIONS = """async () => (await axe.run({ resultTypes: ["violations"] })).violations
+  .filter(({ impact }) => ["serious", "critical"].includes(impact))
+  .map(({ id, nodes }) => [id, nodes.map((node) => node.html)])"""
 
 expect.set_options(timeout=DEADLINE * 1000)
 
@@ -62,14 +75,11 @@ def page(new_page):
 @pytest.fixture(scope="session")
 def violations():
     """Gives what axe finds serious or critical on a page."""
-    axe = Axe()
+    load_axe = f"() => {{ {Axe().axe_script} \n}}"
 
     def find(page):
-        return [
-            (found["id"], [node["html"] for node in found["nodes"]])
-            for found in axe.run(page).response["violations"]
-            if found["impact"] in ("serious", "critical")
-        ]
+        page.evaluate(load_axe)
+        return page.evaluate(FIND_VIOLATIONS)
 
     return find
 

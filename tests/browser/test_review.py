@@ -130,3 +130,8 @@ def test_axe_finds_nothing_serious_and_nothing_overflows(
     page.get_by_role("link", name="History").click()
     expect(page.locator(".row")).to_have_count(2)
     check()
+
+
+def test_axe_objects_to_a_page_that_deserves_it(page, violations):
+    page.set_content("<html lang=en><title>A picture</title><img width=9 height=9>")
+    assert [rule for rule, _ in violations(page)] == ["image-alt"]
