@@ -3,13 +3,7 @@
 import pytest
 
 from tests.support.pages import Visitor
-from tests.support.scripts import script, use
-
-PAYMENT = {
-    "type": "object",
-    "properties": {"amount": {"type": "number"}, "to": {"type": "string"}},
-    "required": ["amount"],
-}
+from tests.support.reviewing import PAYMENT, ask
 
 
 @pytest.fixture
@@ -28,7 +22,6 @@ def pause(tenant):
     tenant.tool("pay", "POST", input_schema=PAYMENT)
 
     def start(session="main", **input):
-        prompt = script(use("pay", **{"amount": 500, **input}), {"text": "Settled."})
-        return tenant.row.approvals.get(run=tenant.chat.say(prompt, session)["run_id"])
+        return tenant.row.approvals.get(pk=ask(tenant, session=session, **input).id)
 
     return start

@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from runs_app.models import Approval, Run
 from sessions_app.ids import first_id_at
-from sessions_app.models import Change, Message, Session
+from sessions_app.models import Message, Session
 from sessions_app.pages import export, logs
 from sessions_app.pages.rendering import url_of
 from tests.support.pages import Visitor
@@ -57,9 +57,8 @@ def test_an_edited_approval_runs_and_shows_in_the_timeline_and_transcript(tenant
     assert transcript.texts(".r-said")[-1] == "Settled."
     for page in (run, transcript, admin.get(url_of(approval))):
         assert MARKUP in page and "<img src=x" not in page.html and '"amount": 50 ' in page
-        assert (
-            "script-src 'self' 'unsafe-eval';" in page.response.headers["Content-Security-Policy"]
-        )
+        policy = page.response.headers["Content-Security-Policy"]
+        assert "script-src 'self' 'unsafe-eval';" in policy
 
 
 def test_a_transcript_offers_earlier_messages_only_while_there_are_some(tenant, admin):
@@ -74,6 +73,7 @@ def test_a_transcript_offers_earlier_messages_only_while_there_are_some(tenant, 
     assert "Earlier messages" not in earlier
 
 
+@pytest.mark.once
 def test_a_rejection_tells_the_model_why(tenant, admin, pause):
     approval = pause()
     admin.submit(url_of(approval), decision="reject", comment="Too much.")
@@ -91,15 +91,10 @@ def test_a_call_with_named_reviewers_shows_to_nobody_else(tenant, admin, pause):
     assert admin.post(url_of(approval), decision="reject").status == 404
     named.submit(url_of(approval), decision="approve", **{"field-0": "1"})
     tenant.chat.wait(approval.run_id, "done")
-    for address in (
-        url_of(approval.run),
-        url_of(approval.run.session),
-        url_of(Approval),
-        "/admin/export-approvals/",
-    ):
-        assert ["Zanzibar" in each.get(address).html for each in (named, admin)] == [True, False], (
-            address
-        )
+    pages = map(url_of, (approval.run, approval.run.session, Approval))
+    for address in (*pages, "/admin/export-approvals/"):
+        seen = ["Zanzibar" in each.get(address).html for each in (named, admin)]
+        assert seen == [True, False], address
 
 
 def test_a_run_is_cancelled_and_its_session_erased(tenant, admin, pause):
@@ -120,6 +115,7 @@ def test_an_end_user_is_erased_in_this_tenant_alone(tenant, outsider, admin):
     assert [each.row.runs.get().prompt for each in (tenant, outsider)] == ["", "Zanzibar"]
 
 
+@pytest.mark.once
 def test_retention_is_set_and_audited(tenant, admin):
     assert list(admin.submit("/admin/retention/", retention_days=0).errors) == ["retention_days"]
     admin.submit("/admin/retention/", retention_days=30)
@@ -180,9 +176,16 @@ def test_exports_hold_all_that_was_found_and_no_formula(tenant, admin):
     assert "helper" in admin.get("/admin/usage/")
 
 
+@pytest.mark.once
 @pytest.mark.parametrize("text", ["=1", "+1", "-1", "@a", "\t1", "\r1", "  =1", "\uff1d1"])
 def test_text_that_a_spreadsheet_would_compute_is_quoted(text):
     assert export.cell(text) == f"'{text}"
+
+
+@pytest.mark.once
+def test_a_formula_after_a_semicolon_is_quoted_too():
+    assert export.cell("fine; really;=1+1") == "fine; really;'=1+1"
+    assert export.cell({"note": "a;@cmd"}) == """{"note":"a;'@cmd"}"""
 
 
 def test_changes_through_the_api_show_in_the_audit(tenant, admin):
@@ -193,12 +196,7 @@ def test_changes_through_the_api_show_in_the_audit(tenant, admin):
     change = admin.get(url_of(tenant.row.changes.latest("pk")))
     assert change.texts(".r-diff .good") == ["+ input.amount > 1", "+ (secret)"]
     assert len(table(admin.get("/admin/export-changes/", kind="tool"))) == 2
-    assert (
-        admin.post(
-            url_of(Change.objects.filter(tenant=tenant.row).first(), "delete"), post="yes"
-        ).status
-        == 403
-    )
+    assert admin.post(url_of(tenant.row.changes.first(), "delete"), post="yes").status == 403
 
 
 def test_the_home_page_charts_the_tenants_own_days(tenant, outsider, admin):
@@ -213,8 +211,3 @@ def test_the_home_page_charts_the_tenants_own_days(tenant, outsider, admin):
     assert charts["median"][-2] is None and charts["median"][-1] > 0
     assert charts["spend"][-1] == tenant.row.usage.get().usage["cost_usd"]
     assert "scout offline" in page and "First steps" not in page
-
-
-def test_a_formula_after_a_semicolon_is_quoted_too():
-    assert export.cell("fine; really;=1+1") == "fine; really;'=1+1"
-    assert export.cell({"note": "a;@cmd"}) == """{"note":"a;'@cmd"}"""

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from sessions_app.pages.rendering import url_of
 from skills_app.admin import parameters
-from skills_app.admin.forms import MASK
+from skills_app.admin.secrets import MASK
 from tests.support.pages import Visitor
 from tests.support.scripts import script, use
 from tests.support.waiting import until
@@ -37,6 +37,7 @@ def run_test(admin, tool, **values):
     return page.response.url.params["run"]
 
 
+@pytest.mark.once
 def test_the_table_of_parameters_becomes_the_schema(refund):
     assert refund.input_schema == {
         "type": "object",
@@ -50,6 +51,7 @@ def test_the_table_of_parameters_becomes_the_schema(refund):
     }
 
 
+@pytest.mark.once
 def test_mistakes_show_beside_their_fields(tenant, admin, refund):
     page = admin.submit(
         ADD_TOOL,
@@ -70,6 +72,7 @@ def test_mistakes_show_beside_their_fields(tenant, admin, refund):
     assert "input_schema" in admin.submit(ADD_TOOL, input_schema='{"type": "array"}').errors
 
 
+@pytest.mark.once
 def test_a_secret_is_never_shown_and_does_not_follow_another_host(tenant, admin, refund):
     page = admin.get(url_of(refund))
     assert page.form_values()["headers"] == [f"Authorization: {MASK}"] and "s3cret" not in page.html
@@ -79,6 +82,7 @@ def test_a_secret_is_never_shown_and_does_not_follow_another_host(tenant, admin,
     assert all("s3cret" not in str(change.fields) for change in tenant.row.changes.all())
 
 
+@pytest.mark.once
 def test_saving_a_form_untouched_changes_nothing_that_the_api_wrote(tenant, admin):
     nested = {"type": "object", "properties": {"n": {"type": "integer", "minimum": 1}}}
     tenant.tool("zebra", input_schema=nested, requires_approval=False)
@@ -95,6 +99,7 @@ def test_saving_a_form_untouched_changes_nothing_that_the_api_wrote(tenant, admi
     assert [list(each.fields) for each in tenant.row.changes.filter(pk__gt=latest)] == [["version"]]
 
 
+@pytest.mark.once
 def test_a_reviewer_who_has_left_stays_named(tenant, admin, refund):
     reviewer = Visitor.member(tenant, "reviewer").user
     admin.submit(url_of(refund), reviewers=reviewer.pk)
@@ -140,6 +145,7 @@ def test_each_save_of_a_skill_is_a_version_that_can_be_restored(tenant, admin):
     assert "helper v1" in admin.get(url_of(first_run))
 
 
+@pytest.mark.once
 def test_a_version_whose_tool_is_gone_is_not_restored(tenant, admin):
     tenant.tool("lookup")
     skill = tenant.row.skills.get()
@@ -183,6 +189,7 @@ TEXTS = st.fixed_dictionaries(
 )
 
 
+@pytest.mark.once
 @settings(max_examples=100)
 @given(
     st.dictionaries(
@@ -195,6 +202,7 @@ def test_the_table_takes_only_schemas_that_it_gives_back_whole(properties):
     assert rows is None or parameters.schema_of(rows, closed=False) == schema
 
 
+@pytest.mark.once
 def test_a_link_cannot_fill_in_a_form(admin):
     page = admin.get(ADD_TOOL, requires_approval="False", url="https://elsewhere.example")
     assert [page.form_values()[name] for name in ("requires_approval", "url")] == [[""], [""]]

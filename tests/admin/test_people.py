@@ -69,6 +69,7 @@ def test_an_invitation_lapses_with_time_or_with_its_sender(tenant, admin):
     assert leaver.get("/admin/budget/").status == 403
 
 
+@pytest.mark.once
 @pytest.mark.parametrize("loss", ["demoted", "removed", "switched off", "no longer an operator"])
 def test_a_lapsed_invitation_does_not_come_back_with_its_senders_role(tenant, operator, loss):
     sender = Visitor.operator(tenant.url) if "operator" in loss else Visitor.member(tenant)
@@ -88,6 +89,7 @@ def test_a_lapsed_invitation_does_not_come_back_with_its_senders_role(tenant, op
     assert [Visitor(tenant.url).get(link).status for link in (lapsed, kept)] == [404, 200]
 
 
+@pytest.mark.once
 def test_an_admin_changes_a_members_role_and_nothing_else(tenant, admin):
     user = Visitor.member(tenant, "reviewer", email="own@example.com").user
     admin.submit(
@@ -158,6 +160,7 @@ def test_a_reviewer_changes_their_own_password_and_email(tenant):
     ]
 
 
+@pytest.mark.once
 def test_a_mailed_link_resets_a_password_once(tenant, mailoutbox):
     user, stranger = (
         Visitor.member(tenant, email=f"{tenant.marker}@example.com").user,
@@ -217,6 +220,7 @@ def test_revoking_a_key_undoes_no_change_that_was_made_meanwhile(tenant, admin):
     assert tenant.row.apikeys.exclude(revoked_at=None).get().budget_usd == 5
 
 
+@pytest.mark.once
 def test_a_failing_page_keeps_its_links_token_out_of_the_log(server, client, monkeypatch, caplog):
     monkeypatch.setattr(joining, "open_invitation", lambda token: 1 / 0)
     client.raise_request_exception = False

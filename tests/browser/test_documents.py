@@ -15,7 +15,7 @@ def test_an_admin_connects_an_endpoint_uploads_and_searches(tenant, new_page, vi
     admin = Visitor.member(tenant)
     page = new_page(admin.user)
     with EmbeddingsServer() as endpoint:
-        fields = {"base_url": endpoint.url, "model": "words-64", "key": KEY}
+        fields = {"base_url": endpoint.url, "model": "words-64", "api_key": KEY}
         admin.submit("/admin/knowledge/embeddingendpoint/add/", **fields)
         page.goto(
             f"/admin/knowledge/embeddingendpoint/{tenant.row.embeddingendpoints.get().pk}/test/"
