@@ -12,7 +12,7 @@ from skills_app.models.validators import validate_name
 from skills_app.network.validators import validate_headers, validate_url
 from skills_app.tools.base import DEFAULT_APPROVAL_TTL_S, DEFAULT_TIMEOUT_S, LiveTool, Policy
 from skills_app.tools.http import HttpTool
-from skills_app.tools.rules import validate_rule
+from skills_app.tools.rules import MAX_RULE_CHARACTERS, validate_rule
 from skills_app.tools.schemas import validate_schema
 
 
@@ -29,7 +29,7 @@ class ToolSource(Configuration):
         help_text="Yes: always. Otherwise the rule decides; with neither, writes need it.",
     )
     approval_rule = models.CharField(
-        max_length=1000,
+        max_length=MAX_RULE_CHARACTERS,
         blank=True,
         validators=[validate_rule],
         help_text="Approval is needed when this is true, such as: input.amount_usd > 100",

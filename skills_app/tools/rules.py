@@ -8,6 +8,8 @@ from django.core.exceptions import ValidationError
 
 from sessions_app import jsontext
 
+MAX_RULE_CHARACTERS = 1000
+
 _LOOP = re.compile(r"\b(?:all|exists|exists_one|existsOne|map|filter)\s*\(\s*(\w*)")
 _STRING = re.compile(r"""(?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")""")
 _TYPES = ("int", "double", "string", "bool", "list", "map")
@@ -35,6 +37,9 @@ def loop_names(rule: str) -> list[str]:
 
 
 def validate_rule(rule: str) -> None:
+    # A field's own limit does not stop its other validators, and a long rule crashes the parser.
+    if len(rule) > MAX_RULE_CHARACTERS:
+        raise ValidationError(f"A rule has at most {MAX_RULE_CHARACTERS:,} characters.")
     if re.search(r"//|'''|\"\"\"|\b[rR]['\"]", _STRING.sub("''", rule)):  # they could hide a loop
         raise ValidationError("A rule cannot hold comments, raw strings or triple quotes.")
     known = {"input", "user", *_TYPES, *loop_names(rule)}

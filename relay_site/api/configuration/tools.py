@@ -86,15 +86,15 @@ class Tools(Configure):
         """All that a skill can name: the tenant's tools, its connectors' and the operator's."""
         catalog = catalog_of(self.caller.tenant.pk, self.caller.tenant.revision)
         specs: Any = [tool.spec for tool in catalog.tools.values()]
-        page = self.paginate_queryset(specs) or []
+        page, shape = self.paginate_queryset(specs) or [], ToolShape()
         return self.get_paginated_response(
-            [_shown(spec, catalog.sources[spec.name]) for spec in page]
+            [_shown(spec, catalog.sources[spec.name], shape) for spec in page]
         )
 
 
-def _shown(spec: ToolSpec, source: object) -> Any:
+def _shown(spec: ToolSpec, source: object, shape: ToolShape) -> Any:
     if isinstance(source, Tool):
-        return ToolShape(source).data
+        return shape.to_representation(source)
     return {
         "id": None,
         "name": spec.name,
