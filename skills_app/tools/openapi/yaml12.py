@@ -1,0 +1,82 @@
+"""YAML 1.2, which OpenAPI asks for, with limits. PyYAML's loaders read 1.1, and have none."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+import yaml
+
+from sessions_app import jsontext
+
+MAX_VALUES = 5_000_000  # with every alias written out
+
+# Unlike in YAML 1.1, `no`, `on`, `12:30` and `2024-01-01` are all text.
+_WORDS = {
+    **dict.fromkeys(("", "~", "null", "Null", "NULL")),
+    **dict.fromkeys(("true", "True", "TRUE"), True),
+    **dict.fromkeys(("false", "False", "FALSE"), False),
+}
+_NUMBER = re.compile(r"[-+]?(?:(\d{1,30})|(?:\.\d+|\d+(?:\.\d*)?)(?:[eE][-+]?\d+)?)", re.ASCII)
+
+
+@dataclass(slots=True)
+class _Open:
+    """A list or mapping whose end has not come yet. A mapping's keys and values alternate."""
+
+    is_mapping: bool
+    anchor: str | None
+    values_before: int
+    items: list[Any] = field(default_factory=list)
+
+    def close(self) -> Any:
+        if not self.is_mapping:
+            return self.items
+        if not all(isinstance(key, str) for key in self.items[::2]):
+            raise ValueError("a key is not text")
+        mapping = dict(zip(self.items[::2], self.items[1::2], strict=True))
+        merged = mapping.pop("<<", [])
+        for other in merged if isinstance(merged, list) else [merged]:
+            for key, value in other.items() if isinstance(other, dict) else ():
+                mapping.setdefault(key, value)
+        return mapping
+
+
+def parse(text: str) -> Any:
+    """Built from libyaml's events. Raises ValueError or YAMLError, which names the fault."""
+    stack, count = [_Open(False, None, 0)], 0
+    anchors: dict[str | None, tuple[Any, int]] = {}
+    for event in yaml.parse(text, yaml.CBaseLoader):
+        top = stack[-1]
+        if isinstance(event, yaml.ScalarEvent):
+            value = _scalar(event, is_key=top.is_mapping and len(top.items) % 2 == 0)
+            anchors[event.anchor], count = (value, 1), count + 1
+        elif isinstance(event, yaml.CollectionStartEvent):
+            stack.append(_Open(isinstance(event, yaml.MappingStartEvent), event.anchor, count))
+            if len(stack) > jsontext.MAX_DEPTH + 1:
+                raise ValueError(f"nested more than {jsontext.MAX_DEPTH} levels deep")
+            continue
+        elif isinstance(event, yaml.CollectionEndEvent):
+            value, count = stack.pop().close(), count + 1
+            anchors[top.anchor] = (value, count - top.values_before)
+        elif isinstance(event, yaml.AliasEvent):
+            if event.anchor not in anchors:
+                raise ValueError(f"*{event.anchor} has no complete anchor before it")
+            value, count = anchors[event.anchor][0], count + anchors[event.anchor][1]
+        else:
+            continue
+        if count > MAX_VALUES:
+            raise ValueError(f"with its aliases written out, it has over {MAX_VALUES:,} values")
+        stack[-1].items.append(value)
+    documents = [each for each in stack[0].items if each is not None]
+    if len(documents) > 1:
+        raise ValueError("the file holds more than one document")
+    return documents[0] if documents else None
+
+
+def _scalar(event: yaml.ScalarEvent, *, is_key: bool) -> Any:
+    text = event.value
+    if is_key or event.style or event.tag == "tag:yaml.org,2002:str":
+        return jsontext.clean_text(text)
+    if len(text) < 40 and (number := _NUMBER.fullmatch(text)):
+        return int(text) if number[1] else jsontext.clean(float(text))
+    return _WORDS.get(text, text)
