@@ -9,40 +9,46 @@ from functools import partial
 import httpx
 
 from tests.properties import mangling
-from tests.properties.mangling import MAX_DEPTH, MIB, ODD_TEXTS, nested, padded, with_text
+from tests.properties.mangling import MAX_DEPTH, MIB, nested, padded, with_text
 from tests.support.client import ok
 from tests.support.scripts import script, use
 from tests.support.tenant import Tenant
 
 from ..caller import Json
-from . import samples
+from . import samples, uploads
 from .replies import outcome_of
 from .samples import CALL, SESSION
 from .watch import Case
 
-UPLOADS = {
-    "POST /v1/documents": "/v1/documents",
-    "POST /v1/connectors/{id}/spec": "/v1/connectors/bank/spec",
-}
-FORM = {"Content-Type": "multipart/form-data; boundary=b"}
-MAX_UPLOAD = 32 * MIB
 PROBE = {"name": "probe", "toolNames": [], "connectorIds": []}
 
 
 def cases(tenant: Tenant, dice: random.Random, count: int) -> Iterator[Case]:
     bodies = Bodies(tenant)
     sound = [*samples.conversing(), *samples.configuring(tenant)]
-    yield partial(bodies.check_covered, {route for route, _ in sound} | set(UPLOADS))
+    yield partial(bodies.check_covered, {route for route, _ in sound} | set(uploads.ROUTES))
     for route, body in sound:
         yield from bodies.at_limits(route, body)
         for path, text in mangling.swollen(body):
             yield partial(bodies.send, route, with_text(body, path, text).encode())
         for _ in range(count // len(sound)):
-            data = mangling.mangled(body, dice).encode()
-            yield partial(
-                bodies.send, route, data if dice.random() > 0.05 else mangling.broken(data, dice)
-            )
-    yield from bodies.uploads(dice, count // len(sound))
+            yield partial(bodies.send, route, odd_body(body, dice))
+    yield from limits_in_prose(bodies)
+    yield from uploads.cases(tenant.admin, "bank", dice, count // len(sound))
+
+
+def odd_body(body: Json, dice: random.Random) -> bytes:
+    data = mangling.mangled(body, dice).encode()
+    return mangling.broken(data, dice) if dice.random() < 0.05 else data
+
+
+def limits_in_prose(bodies: "Bodies") -> Iterator[Case]:
+    """Those that /openapi.json does not state."""
+    for step, expected in enumerate(["accepted", "invalid_body"]):
+        yield partial(bodies.greet, "😀" * (256 + step), "key", expected)
+        yield partial(bodies.greet, "keyed", "k" * (255 + step), expected)
+        skill = {"name": "guarded", "guardrails": ["x" * (8000 + step)]}
+        yield partial(bodies.send, "POST /v1/skills", json.dumps(skill).encode(), expected)
 
 
 class Bodies:
@@ -67,16 +73,17 @@ class Bodies:
             self.follow_up(route.split()[1], response)
         return outcome
 
+    def greet(self, session: str, key: str, expected: str) -> str:
+        return outcome_of(self.client.send("Hi", session, {"Idempotency-Key": key}), expected)
+
     def request(self, route: str, data: bytes) -> httpx.Response:
-        method, path = route.split()
+        """In a new session, where a call waits for approval if the body is a decision."""
+        (method, path), size = route.split(), len(data)
         id = session = next(self.sessions)
-        size = len(data)
         if CALL.encode() in data or "/runs/{id}" in path:
             paused = self.client.say(script(use("pay", to="Ada")), session)
-            data = data.replace(
-                CALL.encode(), paused["pending_approvals"][0]["tool_call_id"].encode()
-            )
-            id = paused["run_id"]
+            id, call = paused["run_id"], paused["pending_approvals"][0]["tool_call_id"]
+            data = data.replace(CALL.encode(), call.encode())
         data = data.replace(SESSION.encode(), session.encode())
         if data.endswith(b" "):  # it was padded to an exact size
             data = data.rstrip(b" ").ljust(size)
@@ -97,7 +104,9 @@ class Bodies:
             outcome_of(self.client.get(path), "accepted")
             outcome_of(self.client.post("/v1/skills", PROBE | skill), "accepted")
             body = {"prompt": "Hello", "skills": ["probe"], "stream": True} | message
-            outcome_of(self.client.post(f"/v1/sessions/{next(self.sessions)}/messages", body))
+            reply = self.client.post(f"/v1/sessions/{next(self.sessions)}/messages", body)
+            outcome_of(reply)
+            assert "status 400" not in reply.text, "The model refused what Relay sent it."
         finally:
             self.client.post("/v1/skills", PROBE)
             self.client.delete(f"{path}/{row['id']}")
@@ -111,13 +120,8 @@ class Bodies:
             yield partial(self.send_edge, route, deep, "levels deep", is_past)
         for name, schema in self.schemas.get(route, {}).get("properties", {}).items():
             for value, is_past in edges(schema, body.get(name)):
-                yield partial(
-                    self.send_edge,
-                    route,
-                    json.dumps(body | {name: value}),
-                    "Ensure this",
-                    is_past,
-                )
+                text = json.dumps(body | {name: value})
+                yield partial(self.send_edge, route, text, "Ensure this", is_past)
 
     def send_edge(self, route: str, text: str, reason: str, is_past: bool) -> str:
         """Just past a limit, a body is refused for that reason. At the limit, it is not."""
@@ -126,30 +130,6 @@ class Bodies:
             self.follow_up(route.split()[1], response)
         assert (reason in response.text) == is_past, response.text
         return outcome
-
-    def uploads(self, dice: random.Random, count: int) -> Iterator[Case]:
-        for path in UPLOADS.values():
-            yield partial(
-                self.upload, path, form("a.json", b"{}").ljust(MAX_UPLOAD + 1), "body_too_large"
-            )
-            for _ in range(count):
-                data = form(
-                    dice.choice(ODD_TEXTS).strip('"') + ".txt",
-                    b"A note.",
-                    dice.choice(["notes", *ODD_TEXTS[:12]]),
-                )
-                yield partial(self.upload, path, dice.choice([data, mangling.broken(data, dice)]))
-        largest = form("a.pdf", b"x" * (MAX_UPLOAD - len(form("a.pdf", b""))))
-        yield partial(self.upload, "/v1/documents", largest, "accepted")
-
-    def upload(self, path: str, data: bytes, expected: str | None = None) -> str:
-        return outcome_of(self.client.post(path, data, headers=FORM), expected)
-
-
-def form(file_name: str, content: bytes, collection: str = "notes") -> bytes:
-    part = "--b\r\nContent-Disposition: form-data; name="
-    head = f'{part}"collection"\r\n\r\n{collection}\r\n{part}"file"; filename="{file_name}"\r\n\r\n'
-    return head.encode() + content + b"\r\n--b--\r\n"
 
 
 def uses_of(path: str, row: Json) -> tuple[Json, Json]:

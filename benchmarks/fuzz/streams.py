@@ -19,8 +19,9 @@ from .replies import outcome_of
 from .watch import Case
 
 FAILED = "failed with a reason"
-MAX_ANSWER, MAX_LINE, MAX_BLOCKS = 2**20, 2 * 2**20, 128
-# More than an answer's structure adds to its text.
+MAX_ANSWER, MAX_LINE, MAX_STREAM = 2**20, 2 * 2**20, 32 * 2**20
+MAX_BLOCKS, MAX_EVENTS = 128, 200_000
+# More than a sound answer's own structure adds to either count.
 SLACK = 1000
 
 Reply = tuple[int, Iterable[bytes]]
@@ -66,9 +67,8 @@ class Asker:
         said = {"role": "user", "content": "Hi", "parts": [{"type": "text", "text": "Hi"}]}
         body = {"prompt": "Hi", "id": f"s{number}", "messages": [said], "stream": True}
         doors = f"sessions/s{number}/messages", "ui/chat", "chat/completions"
-        response = self.client.post(
-            f"/v1/{doors[number % 3]}", body | {"skills": [SKILL], "model": SKILL}
-        )
+        body |= {"skills": [SKILL], "model": SKILL}
+        response = self.client.post(f"/v1/{doors[number % 3]}", body)
         outcome = outcome_of(response, expected)
         assert response.is_success, response.text
         run = self.client.run(response.headers["X-Run-Id"])
@@ -81,14 +81,8 @@ def cases(tenant: Tenant, dice: random.Random, count: int) -> Iterator[Case]:
         ask = Asker(tenant, provider).ask
         for kind, sound in fuzz.SOUND.items():
             model = {"name": kind, "input_price": 1, "output_price": 1, "context_window": 10**6}
-            tenant.save(
-                "providers",
-                name=kind,
-                type=kind,
-                base_url=provider.url,
-                api_key="k",
-                models=[model],
-            )
+            fields = {"base_url": provider.url, "api_key": "k", "models": [model]}
+            tenant.save("providers", name=kind, type=kind, **fields)
             tenant.save("model-policy", balanced=kind)
             for pieces, expected in at_limits(kind):
                 yield partial(ask, (200, pieces), expected)
@@ -104,3 +98,7 @@ def at_limits(kind: str) -> Iterator[tuple[list[bytes], str]]:
         yield frames_of(kind, {"tools": [{"name": "a"}] * (MAX_BLOCKS + max(step, 0))}), expected
         line = b":" * (MAX_LINE + step * 2**18) + b"\n\n"
         yield [line, *frames_of(kind, {"text": "Hi"})], expected
+        events = b'data:{"type":0}\n\n' * (MAX_EVENTS + step * SLACK)
+        yield [events, *frames_of(kind, {"text": "Hi"})], expected
+        comments = [b":".ljust(2**16 - 1) + b"\n"] * (MAX_STREAM // 2**16 + step)
+        yield [*comments, *frames_of(kind, {"text": "Hi"})], expected

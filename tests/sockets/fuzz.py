@@ -13,7 +13,7 @@ from websockets.exceptions import ConnectionClosed
 from websockets.frames import Frame, Opcode
 
 from tests.properties import mangling
-from tests.properties.mangling import MAX_DEPTH, MIB, nested, padded
+from tests.properties.mangling import MAX_DEPTH, MIB, nested, padded, with_text
 from tests.support.sockets import ENDINGS, Agent, App
 
 # Both kinds of socket refuse one of these by its id, which marks the end of a case's answers.
@@ -126,9 +126,8 @@ class Sockets:
             event["payload"] = {"message": "Hi", "task": {"id": 7, "tags": ["a"]}}
             frame = dice.choice([event, event | {"agent_id": "athena"}] * 3 + others)
             yield partial(self.from_app, odd_frame(frame, dice))
-            yield partial(
-                self.from_agent, odd_frame(dice.choice([TOKEN, REPLY, REPLY, ERROR]), dice)
-            )
+            frame = dice.choice([TOKEN, REPLY, REPLY, ERROR])
+            yield partial(self.from_agent, odd_frame(frame, dice))
 
     def at_limits(self):
         for socket, table in (self.from_app, apps_limits()), (self.from_agent, agents_limits()):
@@ -138,12 +137,10 @@ class Sockets:
 
     def extremes(self):
         """Each value of each frame as large as a frame allows, and frames that close a socket."""
-        for socket, frame in (
-            (self.from_app, EVENT),
-            *((self.from_agent, f) for f in (TOKEN, REPLY, ERROR)),
-        ):
+        for frame in EVENT, TOKEN, REPLY, ERROR:
+            send = self.from_app if frame is EVENT else self.from_agent
             for path, text in mangling.swollen(frame):
-                yield partial(socket, mangling.with_text(frame, path, text))
+                yield partial(send, with_text(frame, path, text))
         yield partial(self.from_app, padded("{}", 16 * MIB), TOO_LARGE)
         for kind in App, Agent:
             # Only its header: a client that is still sending sees a reset, and not the code.
@@ -153,38 +150,34 @@ class Sockets:
 
 def apps_limits():
     """A frame by size, the largest size allowed, and what comes of that and of the next."""
-    room = 65_536 - len('{"a":""}')
+    room = 1_000_000 - 2 * len('"t"')
     return [
         (partial(padded, text_of(EVENT, note="é" * 1000)), MIB, "accepted", TOO_LARGE),
-        (lambda n: text_of(EVENT, payload={"a": "\x7f" * n}), room, "accepted", TOO_LARGE),
+        (lambda n: text_of(EVENT, payload=of_size(n)), 65_536, "accepted", TOO_LARGE),
+        (
+            lambda n: with_text(EVENT, ["payload"], "{".ljust(n - 1) + "}"),
+            room,
+            "accepted",
+            TOO_LARGE,
+        ),
         (lambda n: text_of(EVENT, thread_id="é" * n), 65_536, "accepted", INVALID),
         (lambda n: text_of(EVENT, client_id="😀" * n), 200, "accepted", INVALID),
-        (
-            lambda n: mangling.with_text(EVENT, ["payload"], nested(n - 1)),
-            MAX_DEPTH,
-            "accepted",
-            INVALID,
-        ),
+        (lambda n: with_text(EVENT, ["payload"], nested(n - 1)), MAX_DEPTH, "accepted", INVALID),
     ]
 
 
 def agents_limits():
-    grown = len("evt_") + 32 - len(OPEN)
+    long, grown = text_of(REPLY, content="語" * 300_000), len("evt_") + 32 - len(OPEN)
     return [
-        (
-            lambda n: padded(text_of(REPLY, content="語" * 300_000), n - grown),
-            MIB,
-            "reply",
-            TOO_LARGE,
-        ),
+        (lambda n: padded(long, n - grown), MIB, "reply with metadata", TOO_LARGE),
         (lambda n: text_of(TOKEN, token="x" * n), 1_000_000, "ignored", "AGENT_ERROR"),
-        (
-            lambda n: mangling.with_text(REPLY, ["metadata"], nested(n - 1)),
-            MAX_DEPTH,
-            "reply",
-            INVALID,
-        ),
+        (lambda n: text_of(REPLY, metadata=of_size(n)), 65_536, "reply with metadata", "reply"),
+        (lambda n: with_text(REPLY, ["metadata"], nested(n - 1)), MAX_DEPTH, "reply", INVALID),
     ]
+
+
+def of_size(size):
+    return {"own": "x" * (size - len('{"own":""}'))}
 
 
 def odd_frame(frame, dice):
@@ -215,6 +208,8 @@ def before_mark(socket):
 def checked(frame, expected):
     """The frame's code or type. A refusal must name its cause, which is never Relay's own fault."""
     outcome = frame.get("code", frame["type"]) if frame else "ignored"
+    if frame and "own" in frame.get("metadata", ()):
+        outcome += " with metadata"
     if frame and frame["type"] == "error":
         assert frame["error"] and frame["cause"] != "internal", frame
     assert outcome == (expected or outcome), f"{outcome}, not {expected}"
