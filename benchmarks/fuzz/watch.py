@@ -32,7 +32,10 @@ class Watch:
     def __init__(self, server: Process) -> None:
         self.server = server
         self.log = Path(server.log.name).open(errors="replace")  # noqa: SIM115
-        self.first_peak = self.peak_mb()
+        self.first_peak, self.reported_mb = self.peak_mb(), MAX_GROWTH_MB
+
+    def growth_mb(self) -> float:
+        return self.peak_mb() - self.first_peak
 
     def peak_mb(self) -> float:
         """The kernel's high-water mark, which misses no spike between two readings."""
@@ -57,7 +60,7 @@ class Watch:
             ),
             Figure(
                 "growth of peak memory so far",
-                self.peak_mb() - self.first_peak,
+                self.growth_mb(),
                 "MB",
                 ("<", MAX_GROWTH_MB),
             ),
@@ -72,6 +75,9 @@ class Watch:
             problems.append(f"{error!r:.400}")
         if (cpu := machine.cpu_seconds(self.server.pid) - before) >= tally.cpu_cap:
             problems.append(f"It took {cpu:.1f} s of CPU.")
+        if self.server.running and (growth := self.growth_mb()) > self.reported_mb:
+            self.reported_mb = growth + MAX_GROWTH_MB / 10
+            problems.append(f"Peak memory has grown by {growth:.0f} MB.")
         problems += [f"Logged: {line[-1500:]}" for line in self.log if is_error(line)]
         tally.dearest = max(tally.dearest, (cpu, f"{name_of(case):.100}"))
         if problems:
