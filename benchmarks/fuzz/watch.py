@@ -43,27 +43,21 @@ class Watch:
         return int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) / 1024
 
     def run(self, cases: Iterable[Case], cpu_cap: float, seconds: float) -> list[Figure]:
-        tally, end, cases = Tally(cpu_cap), time.monotonic() + seconds, iter(cases)
+        tally, end = Tally(cpu_cap), time.monotonic() + seconds
         for case in cases:
+            if time.monotonic() > end:
+                tally.faults.append(f"Out of time before {name_of(case):.100}")
+                break
             self.attempt(case, tally)
             if not self.server.running:
                 sys.exit(f"The server died, with the status {self.server.wait()}.")
-            if time.monotonic() > end:
-                tally.faults += [f"Out of time before {name_of(next(cases, case))}"]
-                break
         outcomes = ", ".join(f"{count} {name}" for name, count in tally.outcomes.most_common())
+        cpu, dearest = tally.dearest
         return [
             Figure("inputs", tally.outcomes.total(), note=outcomes),
             none_of("faults", tally.faults),
-            Figure(
-                "most CPU for one input", tally.dearest[0], "s", ("<", cpu_cap), tally.dearest[1]
-            ),
-            Figure(
-                "growth of peak memory so far",
-                self.growth_mb(),
-                "MB",
-                ("<", MAX_GROWTH_MB),
-            ),
+            Figure("most CPU for one input", cpu, "s", ("<", cpu_cap), dearest),
+            Figure("growth of peak memory so far", self.growth_mb(), "MB", ("<", MAX_GROWTH_MB)),
         ]
 
     def attempt(self, case: Case, tally: Tally) -> None:

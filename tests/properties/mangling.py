@@ -21,7 +21,7 @@ ODD_TEXTS = [
     *(str(2**bits + step) for bits in (15, 31, 63) for step in (-1, 0)),
     *(json.dumps(each) for each in ("\0", "\udc00", "a\ud83d", "\u2028\x85\r\n", "%00{a}\\", "٣²")),
     *(json.dumps("😀" * count, ensure_ascii=False) for count in (64, 128, 200, 256, 257)),
-    *('["\\u0000"]', '[""]', "[{}]", '{"":null}', '{"a":1e999,"a":[]}'),
+    *('["\\u0000"]', '[""]', "[{}]", '{"":null}', '{"$ref":"#"}', '{"a":1e999,"a":[]}'),
     *map(nested, range(MAX_DEPTH - 4, MAX_DEPTH + 1)),
 ]
 
@@ -67,17 +67,19 @@ def broken(data, dice):
 
 
 def swollen(value, path=(), room=MIB - 4096):
-    """For each text, list and object within the value: its path, and a text that fills the room."""
+    """For each text, list and object within the value: its path, and texts that fill the room."""
     for key in range(len(value)) if isinstance(value, list) else value:
         inner, at = value[key], (*path, key)
         if isinstance(inner, str):
-            yield at, json.dumps(inner + "/a" * (room // 2))
+            for filler in "/a", "/(":
+                yield at, json.dumps(inner + filler * (room // 2))
         elif isinstance(inner, list):
             for item in "0", *map(json.dumps, inner[:1]):
                 yield at, f"[{','.join([item] * (room // (len(item) + 1)))}]"
         elif isinstance(inner, dict):
-            extra = ",".join(f'"{n:05x}":"a"' for n in range(room // 12))
-            yield at, json.dumps(inner | {_HOLE: 0}).replace(f'"{_HOLE}": 0', extra)
+            for item in '"a"', "[0]":
+                extra = ",".join(f'"{n:05x}":{item}' for n in range(room // 12))
+                yield at, json.dumps(inner | {_HOLE: 0}).replace(f'"{_HOLE}": 0', extra)
         if isinstance(inner, list | dict):
             yield from swollen(inner, at, room)
 

@@ -14,7 +14,6 @@ from relay_site.streams.sockets.outbox import Outbox
 from sessions_app import revocations
 from sessions_app.database import AWAY, in_thread
 from sessions_app.errors import RelayError, invalid
-from sessions_app.ids import new_id
 from sessions_app.jsontext import Json
 
 FRAMES_AT_ONCE = 500
@@ -101,7 +100,7 @@ class Socket(AsyncWebsocketConsumer, Generic[Holder]):
                 self._life.reschedule(0)
 
     def refuse(self, exception: Exception, **about: str | None) -> None:
-        self.outbox.put(frames.refusal(as_relay_error(exception, new_id("req")), **about))
+        self.outbox.put(frames.refusal(as_relay_error(exception), **about))
 
 
 def _token_in(scope: Json) -> str:
