@@ -4,7 +4,6 @@ Each page must also make as many queries as it did with 2,000. The exit status i
 """
 
 import argparse
-import json
 import statistics
 import sys
 import time
@@ -17,6 +16,7 @@ from tests.support.tenant import Tenant
 from .. import machine
 from ..figures import Figure, none_of, show
 from ..rig import RAISED_LIMITS, on_server_core, pinned_rig, tenant_at
+from ..shell import shell
 
 TARGET_MS = 300
 FEW_RUNS = 2000
@@ -43,11 +43,8 @@ def make_real_runs(tenant: Tenant) -> None:
 
 def grow(site: Site, runs: int, username: str) -> dict[str, list]:
     """The address of each page and its number of queries, once the tenant has that many runs."""
-    code = f"from benchmarks.pages.history import *; add_runs({runs}); count_queries({username!r})"
-    result = site.manage("shell", "--no-imports", "--command", code, limit_seconds=1200)
-    if result.returncode:
-        raise RuntimeError(result.stderr)
-    return json.loads(result.stdout)
+    shell(site, "pages.history", "add_runs", runs)
+    return shell(site, "pages.history", "count_queries", username)
 
 
 def timed(admin: Visitor, name: str, address: str, queries: int) -> Figure:

@@ -1,7 +1,6 @@
-"""Gives the tenant a long history, and counts each page's queries. It runs in `manage.py shell`."""
+"""Gives the tenant a long history, and counts each page's queries. `shell` calls these."""
 
 import itertools
-import json
 import random
 from datetime import timedelta
 
@@ -87,8 +86,8 @@ def _total_usage() -> None:
     Usage.objects.bulk_create(rows)
 
 
-def count_queries(username: str) -> None:
-    """Prints each page's address and its number of queries."""
+def count_queries(username: str) -> dict[str, tuple[str, int]]:
+    """Each page's address and its number of queries."""
     client, found = Client(HTTP_HOST="localhost"), {}
     client.force_login(User.objects.get(username=username))
     for name, address in _pages().items():
@@ -96,7 +95,7 @@ def count_queries(username: str) -> None:
         with CaptureQueriesContext(connection) as queries:
             client.get(address)
         found[name] = address, len(queries)
-    print(json.dumps(found))
+    return found
 
 
 def _pages() -> dict[str, str]:

@@ -1,9 +1,10 @@
 """Every way into Relay, each as a request that can be repeated, and whose reply is checked."""
 
+import contextlib
 import json
 import time
 import uuid
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -14,8 +15,8 @@ from tests.support.scripts import script
 from ..caller import SKILL, BadReplyError, Caller, Json, Reply, repeat
 from ..load import BALANCE
 from ..rig import Relay
+from ..shell import shell
 from .approvals import TRANSFER
-from .shell import shell
 
 Door = Callable[[], Awaitable[Reply]]
 
@@ -44,7 +45,13 @@ class Message:
         return [*self.history, {"role": "user", "content": self.padding + script(*self.steps)}]
 
 
-class Doors:
+@contextlib.asynccontextmanager
+async def open_doors(relay: Relay, message: Message) -> AsyncIterator[dict[str, Door]]:
+    async with relay.admin() as caller, caller.http.ws_connect("/v1/ws/app") as socket:
+        yield await _Doors(caller, socket, message).open(relay)
+
+
+class _Doors:
     def __init__(self, caller: Caller, socket: ClientWebSocketResponse, message: Message) -> None:
         self.caller, self.socket, self.message = caller, socket, message
         self.get = partial(caller.fetch, "GET")

@@ -12,8 +12,8 @@ from tests.support.scripts import script
 from ..caller import SKILL, Json, Reply, repeat
 from ..figures import Figure, number
 from ..rig import Relay, Rig
-from .doors import Door, Doors, Message
-from .shell import shell
+from ..shell import shell
+from .doors import Door, Message, open_doors
 from .size import Size
 
 Grow = Callable[[Relay, int], Awaitable[Message]]  # to that size
@@ -66,9 +66,7 @@ async def slowdown(name: str, usual: Meter, grown: Meter, allowed: float) -> Fig
 @contextlib.asynccontextmanager
 async def meters_at(rig: Rig, grow: Grow, size: int) -> AsyncIterator[dict[str, Meter]]:
     with rig.relay() as relay:
-        message = await grow(relay, size)
-        async with relay.admin() as caller, caller.http.ws_connect("/v1/ws/app") as socket:
-            doors = await Doors(caller, socket, message).open(relay)
+        async with open_doors(relay, await grow(relay, size)) as doors:
             yield {name: Meter(relay, door) for name, door in doors.items()}
 
 
