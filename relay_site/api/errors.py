@@ -38,7 +38,7 @@ def _shown(error: RelayError, request_id: str) -> Json:
     )
 
 
-def as_relay_error(exception: Exception, request_id: str = "") -> RelayError:
+def as_relay_error(exception: Exception) -> RelayError:
     match exception:
         case RelayError():
             return exception

@@ -21,7 +21,8 @@ import { create } from "react-test-renderer";
 
 const [url, session, token, paying, endless] = process.argv.slice(1);
 const options = { url, session, token };
-const messages = await loadMessages(options);
+const tooLongToPost = { id: "old", role: "user", parts: [{ type: "text", text: "x".repeat(2e6) }] };
+const messages = [tooLongToPost, ...(await loadMessages(options))];
 let chat;
 create(createElement(() => void (chat = useRelayChat({ ...options, messages }))));
 
