@@ -227,6 +227,10 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name='run',
+            index=models.Index(fields=['app', 'id'], name='runs_of_app'),
+        ),
+        migrations.AddIndex(
+            model_name='run',
             index=models.Index(fields=['status', 'tenant', 'id'], name='runs_by_status'),
         ),
         migrations.AddIndex(

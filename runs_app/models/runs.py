@@ -82,6 +82,7 @@ class Run(Counts):
         )
         indexes = (
             models.Index(fields=("tenant", "id"), name="runs_of_tenant"),
+            models.Index(fields=("app", "id"), name="runs_of_app"),
             models.Index(fields=("status", "tenant", "id"), name="runs_by_status"),
             models.Index(fields=("session", "status"), name="runs_of_session"),
         )

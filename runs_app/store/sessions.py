@@ -38,7 +38,7 @@ def open_session(caller: Caller, name: str, user_id: str) -> tuple[Session, bool
 def _check_rate(caller: Caller) -> None:
     """As many as runs, but counted apart, so that opening a session costs no message its turn."""
     limit, since = caller.tenant.runs_per_minute, timezone.now() - timedelta(minutes=1)
-    recent = caller.tenant.sessions.filter(app=caller.app, id__gte=first_id_at("ses", since))
+    recent = caller.app.sessions.filter(id__gte=first_id_at("ses", since))
     if oldest := recent.order_by("-id")[limit - 1 : limit].first():
         wait = (oldest.created_at - since).total_seconds()
         message = f"This app may open {limit} sessions a minute."

@@ -171,6 +171,10 @@ class Migration(migrations.Migration):
             model_name='session',
             index=models.Index(fields=['tenant', 'id'], name='sessions_of_tenant'),
         ),
+        migrations.AddIndex(
+            model_name='session',
+            index=models.Index(fields=['app', 'id'], name='sessions_of_app'),
+        ),
         migrations.AddConstraint(
             model_name='session',
             constraint=models.UniqueConstraint(fields=('app', 'name'), name='one_session_per_name'),

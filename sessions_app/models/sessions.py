@@ -24,7 +24,10 @@ class Session(models.Model):
         constraints = (
             models.UniqueConstraint(fields=("app", "name"), name="one_session_per_name"),
         )
-        indexes = (models.Index(fields=("tenant", "id"), name="sessions_of_tenant"),)
+        indexes = (
+            models.Index(fields=("tenant", "id"), name="sessions_of_tenant"),
+            models.Index(fields=("app", "id"), name="sessions_of_app"),
+        )
 
     def __str__(self) -> str:
         return self.name or "(erased)"

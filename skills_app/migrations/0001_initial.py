@@ -3,6 +3,7 @@ import django.db.models.deletion
 import django.db.models.functions.comparison
 import sessions_app.fields
 import skills_app.models.providers
+import skills_app.models.secrets
 import skills_app.models.tools
 import skills_app.models.validators
 import skills_app.network.validators
@@ -105,6 +106,7 @@ class Migration(migrations.Migration):
             options={
                 'verbose_name': 'provider',
             },
+            bases=(skills_app.models.secrets.SendsSecrets, models.Model),
         ),
         migrations.CreateModel(
             name='OperatorProvider',
@@ -170,6 +172,7 @@ class Migration(migrations.Migration):
                 ('headers', sessions_app.fields.SecretField(blank=True, default=dict, validators=[skills_app.network.validators.validate_headers])),
                 ('tenant', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='%(class)ss', to='sessions_app.tenant')),
             ],
+            bases=(skills_app.models.secrets.SendsSecrets, models.Model),
         ),
         migrations.CreateModel(
             name='Agent',

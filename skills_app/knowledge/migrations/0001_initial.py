@@ -2,6 +2,7 @@ import django.core.validators
 import django.db.models.deletion
 import sessions_app.fields
 import skills_app.knowledge.models
+import skills_app.models.secrets
 import skills_app.network.validators
 from django.db import migrations, models
 
@@ -77,6 +78,7 @@ class Migration(migrations.Migration):
             options={
                 'verbose_name_plural': 'embeddings',
             },
+            bases=(skills_app.models.secrets.SendsSecrets, models.Model),
         ),
         migrations.CreateModel(
             name='File',
