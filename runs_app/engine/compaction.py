@@ -2,7 +2,8 @@
 
 from runs_app.engine.execution import Execution
 from runs_app.engine.model_calls import ModelCall
-from runs_app.engine.transcript import Transcript, text_block
+from runs_app.engine.replay import replayed, text_block
+from runs_app.engine.transcript import Transcript
 from runs_app.engine.windows import Line
 from runs_app.providers.base import Model, Request
 from sessions_app import jsontext
@@ -36,7 +37,7 @@ async def compact(
     first_kept = transcript.window[cut].position
     old = [
         each
-        for each in transcript.replayed()
+        for each in replayed(transcript.window)
         if each.position < first_kept or each.kind == "summary"
     ]
     text = _as_lines(old, _max_bytes(model))
@@ -69,17 +70,12 @@ def _cut(window: list[Line], full_size: int) -> int:
 
 def _as_lines(messages: list[Line], max_bytes: int) -> str:
     """The messages as JSON lines, with the longest shortened until all fit."""
-    lines = [
-        jsontext.encode(
-            {
-                role_of(each.kind): [
-                    block for block in each.content if "thinking" not in block["type"]
-                ]
-            }
-        )
-        for each in messages
-    ]
+    lines = [jsontext.encode({role_of(each.kind): _spoken(each)}) for each in messages]
     longest = max_bytes
     while sum(min(len(line), longest) for line in lines) > max_bytes:
         longest = longest * 3 // 4
     return "\n".join(line[:longest].decode(errors="ignore") for line in lines)
+
+
+def _spoken(line: Line) -> list[jsontext.Json]:
+    return [block for block in line.content if "thinking" not in block["type"]]

@@ -85,10 +85,8 @@ def calls_in_doubt(session_id: str) -> list[ToolCall]:
 
 
 def is_same(call: ToolCall, earlier: ToolCall) -> bool:
-    approval = (
-        earlier.approval
-        if ToolCall.approval.is_cached(earlier) and hasattr(earlier, "approval")
-        else None
-    )
-    asked = [earlier.input, approval.input] if approval else [earlier.input]
+    is_loaded = ToolCall.approval.is_cached(earlier)  # the event loop must not query
+    asked = [earlier.input]
+    if is_loaded and hasattr(earlier, "approval"):
+        asked.append(earlier.approval.input)
     return call.name == earlier.name and call.input in asked

@@ -1,4 +1,4 @@
-"""A session's transcript as the model sees it, and the only code that adds to it."""
+"""The only code that adds to a session's transcript."""
 
 from collections.abc import Callable, Iterable
 
@@ -6,7 +6,7 @@ from msgspec.structs import asdict
 
 from runs_app.engine import windows
 from runs_app.engine.execution import Execution
-from runs_app.engine.tool_calls import load_calls
+from runs_app.engine.replay import signature_of, text_block
 from runs_app.engine.windows import Line, Window
 from runs_app.models import ToolCall
 from runs_app.store.journal import Journal
@@ -14,21 +14,11 @@ from sessions_app import jsontext
 from sessions_app.database import patiently
 from sessions_app.jsontext import Json
 from sessions_app.models import Message
-from sessions_app.models.sessions import role_of
 
 Kind = Message.Kind
 
 PENDING = "This call has not run: it is waiting for a person's approval. Do not ask for it again."
 _SEEDED = {"system": Kind.NOTE, "user": Kind.PROMPT, "assistant": Kind.ANSWER}
-_THINKING = ("thinking", "redacted_thinking")
-
-
-def text_block(text: str) -> Json:
-    return {"type": "text", "text": text}
-
-
-_NO_ANSWER = {"role": "assistant", "content": [text_block("[This turn ended without an answer.]")]}
-_INTERRUPTED = text_block("[The answer was interrupted here.]")
 
 
 class Transcript:
@@ -39,12 +29,10 @@ class Transcript:
 
     @property
     def size(self) -> int:
-        return sum(message.size for message in self.window)
+        return sum([line.size for line in self.window])
 
     def has_prompt_of(self, run_id: str) -> bool:
-        return any(
-            each.run_id == run_id and each.kind == "prompt" for each in reversed(self.window)
-        )
+        return any(line.run_id == run_id and line.kind == "prompt" for line in self.window)
 
     def add(self, kind: Kind, content: list[Json], *, context: str = "", signer: str = "") -> None:
         run = self._journal.run
@@ -56,7 +44,7 @@ class Transcript:
             run_id=run.id,
             context=context,
             size=len(jsontext.encode([content, context])),
-            signed_for=signer and self._signature(signer),
+            signed_for=signer and signature_of(self.window, signer),
             window_start=self._start,
         )
         self.window.append(line)
@@ -90,44 +78,10 @@ class Transcript:
         if late:
             self._add_news(Kind.NOTE, late, [text_block(_late_result(call)) for call in late])
 
-    def for_model(self, signer: str) -> list[Json]:
-        """The window as valid messages. Each call renders earlier messages as the last one did."""
-        signature, messages = self._signature(signer), self.replayed()
-        # A thinking block is bound to all that came before it, so once that changes it is dropped.
-        stale = [at for at, each in enumerate(messages) if each.signed_for not in ("", signature)]
-        rendered: list[Json] = []
-        awaits_answer = False
-        for at, message in enumerate(messages):
-            if content := _content(message, with_thinking=not stale or at > stale[-1]):
-                if awaits_answer and message.kind in ("prompt", "note"):
-                    rendered.append(_NO_ANSWER)
-                rendered.append({"role": role_of(message.kind), "content": content})
-                awaits_answer = message.kind in ("prompt", "results")
-        return rendered
-
-    def replayed(self) -> list[Line]:
-        summary: list[Line] = []
-        messages: list[Line] = []
-        for message in self.window:
-            if message.kind == "summary":
-                summary = [message]
-            elif message.kind != "withdrawn":
-                messages.append(message)
-            elif (
-                messages and messages[-1].kind == "prompt" and messages[-1].run_id == message.run_id
-            ):
-                messages.pop()
-        return summary + messages
-
     def _add_news(self, kind: Kind, calls: list[ToolCall], content: list[Json]) -> None:
         told = {call.id for call in calls if call.is_finished}
         self.owed = [id for id in self.owed if id not in told]
         self.add(kind, content)
-
-    def _signature(self, signer: str) -> str:
-        """It changes when compaction or retention changes how the window begins."""
-        summaries = [each.position for each in self.window if each.kind == "summary"]
-        return f"{signer[:12]}:{self.window[0].position}:{max(summaries, default=0)}"
 
 
 async def open_transcript(
@@ -136,29 +90,19 @@ async def open_transcript(
     """With the calls whose results the model is still owed."""
     window = await windows.take(execution.run.session_id, execution.mark, load)
     transcript = Transcript(execution, window)
-    return transcript, await patiently(load_calls, transcript.owed) if transcript.owed else []
+    return transcript, await patiently(_load_calls, transcript.owed) if transcript.owed else []
 
 
-def _content(message: Line, *, with_thinking: bool) -> list[Json]:
-    if role_of(message.kind) == "user":
-        return (
-            [text_block(message.context), *message.content] if message.context else message.content
-        )
-    blocks = [each for each in message.content if each["type"] != "text" or each["text"].strip()]
-    said = [block for block in blocks if block["type"] not in _THINKING]
-    if said and message.kind == "interrupted":
-        return [*said, _INTERRUPTED]
-    return blocks if said and with_thinking else said
+def _load_calls(ids: list[str]) -> list[ToolCall]:
+    return list(ToolCall.objects.filter(pk__in=ids).select_related("approval"))
 
 
 def _result_text(call: ToolCall) -> str:
     if not call.is_finished:
         return PENDING
-    output = (
-        call.output
-        if isinstance(call.output, str) and call.output.strip()
-        else jsontext.dumps(call.output)
-    )
+    output = call.output
+    if not (isinstance(output, str) and output.strip()):
+        output = jsontext.dumps(output)
     return f"{output}\n{call.note}" if call.note else output
 
 

@@ -6,8 +6,9 @@ from contextlib import suppress
 from runs_app.engine import compaction, windows
 from runs_app.engine.execution import Cancelled, Execution
 from runs_app.engine.model_calls import ATTEMPTS, ATTEMPTS_BEFORE_FALLBACK, ModelCall
+from runs_app.engine.replay import for_model, text_block
 from runs_app.engine.tool_calls import ToolCalls
-from runs_app.engine.transcript import Kind, Transcript, open_transcript, text_block
+from runs_app.engine.transcript import Kind, Transcript, open_transcript
 from runs_app.envelopes import context_of
 from runs_app.events import ContextResolved
 from runs_app.models import ToolCall
@@ -33,7 +34,7 @@ class Turn:
         self._execution, self._run, self._plan = execution, execution.run, execution.plan
         self._transcript, self._calls = transcript, ToolCalls(execution, calls)
         self._server = ""
-        self._has_prompt = bool(self._run.rounds) or self._transcript.has_prompt_of(self._run.id)
+        self._has_prompt = bool(self._run.rounds) or transcript.has_prompt_of(self._run.id)
 
     async def work(self) -> None:
         try:
@@ -111,7 +112,7 @@ class Turn:
             return await self._call(model).ask(attempts)
 
     def _call(self, model: Model) -> ModelCall:
-        plan, messages = self._plan, self._transcript.for_model(self._signer)
+        plan, messages = self._plan, for_model(self._transcript.window, self._signer)
         request = Request(model.name, plan.system, plan.offered, messages, model.max_tokens)
         return ModelCall(self._execution, model, request, plan.size + self._transcript.size)
 

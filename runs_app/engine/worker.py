@@ -11,6 +11,7 @@ from django.conf import settings
 from runs_app import follow, topics
 from runs_app.engine import connected, tool_test, turn
 from runs_app.engine.execution import Cancelled, Execution, draining
+from runs_app.engine.survey import Survey
 from runs_app.models import Run
 from runs_app.models.plans import load_plan
 from runs_app.orders import Order
@@ -20,8 +21,8 @@ from runs_app.store.steps import Fenced
 from runs_app.store.writer import on_writer
 from sessions_app import logs
 from sessions_app.background import repeat, spawn
-from sessions_app.bus import PROCESS, bus
-from sessions_app.database import Threads, in_thread, patiently
+from sessions_app.bus import bus
+from sessions_app.database import in_thread, patiently
 from sessions_app.errors import internal
 from skills_app.catalog import Catalog, catalog_of
 from skills_app.plans import Plan
@@ -34,8 +35,6 @@ DRIVERS: dict[str, Callable[[Execution], Awaitable[None]]] = {
 }
 
 logger = logging.getLogger(__name__)
-# Its own thread, so that no amount of work can cost this process its lease.
-_on_lease = Threads("lease", 1)
 
 
 class Worker:
@@ -43,13 +42,11 @@ class Worker:
         self.executions: dict[str, Execution] = {}
         self._has_work = asyncio.Event()
         self._listening = ExitStack()
-        self._strays: set[str] = set()
-        self._renewed_at = self._steady_from = 0.0
+        self._survey = Survey()
         self._tasks: list[asyncio.Task[None]] = []
 
     async def start(self) -> None:
-        await _on_lease(queue.renew_lease)
-        self._renewed_at = time.monotonic()
+        await self._survey.renew_lease()
         self._listening.enter_context(bus.listening(topics.QUEUE, lambda _: self._has_work.set()))
         for topic, act in (
             (topics.CANCEL, Execution.cancel),
@@ -58,10 +55,10 @@ class Worker:
             self._listening.enter_context(bus.listening(topic, self._if_held(act)))
         beat = settings.RELAY_LEASE_SECONDS / 4
         self._tasks = [
-            spawn(repeat(self._renew_lease, every=beat)),
-            spawn(repeat(self._survey, every=min(beat, 1))),
+            spawn(repeat(self._survey.renew_lease, every=beat)),
+            spawn(repeat(self._catch_up, every=min(beat, 1))),
             spawn(repeat(self._claim, every=0)),
-            spawn(repeat(self._expire_approvals, every=1)),
+            spawn(repeat(lambda: in_thread(decisions.expire_overdue), every=1)),
             spawn(repeat(follow.poll, every=0.5)),
         ]
 
@@ -79,7 +76,7 @@ class Worker:
         for execution in self.executions.values():
             execution.release()
         follow.stop_following(but=())
-        await _on_lease(queue.give_up_lease)
+        await self._survey.give_up_lease()
 
     def launch(self, run: Run, order: Order | None = None, mark: Mark | None = None) -> None:
         if stale := self.executions.get(run.id):
@@ -119,47 +116,17 @@ class Worker:
                 self.launch(run)
                 self._has_work.set()
 
-    async def _renew_lease(self) -> None:
-        await _on_lease(queue.renew_lease)
-        now, lease = time.monotonic(), settings.RELAY_LEASE_SECONDS
-        if now - self._renewed_at > lease / 2:
-            # After an outage all leases look expired. The others get time to renew theirs.
-            self._steady_from = now + lease / 2
-        self._renewed_at = now
-
-    async def _survey(self) -> None:
+    async def _catch_up(self) -> None:
         """Make up for what the bus lost, and take over the runs that nobody is working on."""
         self._has_work.set()
         running = await in_thread(queue.running_runs)
         for each in running:
             if each.cancel_requested and each.id in self.executions:
                 self.executions[each.id].cancel()
-        # Ours, but with no task: the commit that claimed it seemed to fail. It must be seen twice,
-        # because a task also starts a moment after that commit.
-        strays = {
-            each.id
-            for each in running
-            if each.process == PROCESS and each.id not in self.executions
-        }
-        lost, self._strays = strays & self._strays, strays - self._strays
-        if self._is_steady() and (others := {each.process for each in running} - {PROCESS}):
-            dead = others - await in_thread(queue.live_processes)
-            lost |= {each.id for each in running if each.process in dead}
-        if lost and not draining.is_set():
-            for run in await on_writer(
-                queue.claim_abandoned, [each for each in running if each.id in lost]
-            ):
+        abandoned = await self._survey.abandoned(running, self.executions)
+        if abandoned and not draining.is_set():
+            for run in await on_writer(queue.claim_abandoned, abandoned):
                 self.launch(run)
-
-    def _is_steady(self) -> bool:
-        return (
-            self._steady_from
-            <= time.monotonic()
-            < self._renewed_at + settings.RELAY_LEASE_SECONDS / 2
-        )
-
-    async def _expire_approvals(self) -> None:
-        await in_thread(decisions.expire_overdue)
 
 
 async def _equip(execution: Execution, order: Order | None) -> None:

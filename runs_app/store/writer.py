@@ -58,9 +58,8 @@ class Writer:
             results = [error] * len(batch)
         for (_, future), result in zip(batch, results, strict=True):
             if not future.done():
-                (future.set_exception if isinstance(result, Exception) else future.set_result)(
-                    result
-                )
+                is_error = isinstance(result, Exception)
+                (future.set_exception if is_error else future.set_result)(result)
 
 
 @bulk.together()

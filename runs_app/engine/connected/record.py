@@ -2,7 +2,8 @@
 
 from runs_app.engine.execution import Execution
 from runs_app.engine.links import Answer, Ending
-from runs_app.engine.transcript import Kind, Transcript, open_transcript, text_block
+from runs_app.engine.replay import text_block
+from runs_app.engine.transcript import Kind, Transcript, open_transcript
 from runs_app.engine.windows import load_last
 from runs_app.models import ToolCall
 from runs_app.store.handover import stored_text

@@ -1,0 +1,64 @@
+"""Turning a transcript's window into messages that any model API accepts."""
+
+from runs_app.engine.windows import Line, Window
+from sessions_app.jsontext import Json
+from sessions_app.models.sessions import role_of
+
+_THINKING = ("thinking", "redacted_thinking")
+
+
+def text_block(text: str) -> Json:
+    return {"type": "text", "text": text}
+
+
+_NO_ANSWER = {"role": "assistant", "content": [text_block("[This turn ended without an answer.]")]}
+_INTERRUPTED = text_block("[The answer was interrupted here.]")
+
+
+def for_model(window: Window, signer: str) -> list[Json]:
+    """Each call renders earlier messages as the last one did, which keeps the prompt cached."""
+    fresh, lines = ("", signature_of(window, signer)), replayed(window)
+    # A thinking block is bound to all that came before it, so once that changes it is dropped.
+    last_stale = max([at for at, line in enumerate(lines) if line.signed_for not in fresh] or [-1])
+    messages: list[Json] = []
+    awaits_answer = False
+    for at, line in enumerate(lines):
+        role = role_of(line.kind)
+        if content := _asked(line) if role == "user" else _said(line, at > last_stale):
+            if awaits_answer and line.kind in ("prompt", "note"):
+                messages.append(_NO_ANSWER)
+            messages.append({"role": role, "content": content})
+            awaits_answer = line.kind in ("prompt", "results")
+    return messages
+
+
+def replayed(window: Window) -> list[Line]:
+    """The latest summary, then the other messages without the prompts that were withdrawn."""
+    summary: list[Line] = []
+    lines: list[Line] = []
+    for line in window:
+        if line.kind == "summary":
+            summary = [line]
+        elif line.kind != "withdrawn":
+            lines.append(line)
+        elif lines and lines[-1].kind == "prompt" and lines[-1].run_id == line.run_id:
+            lines.pop()
+    return summary + lines
+
+
+def signature_of(window: Window, signer: str) -> str:
+    """It changes when compaction or retention changes how the window begins."""
+    summaries = [line.position for line in window if line.kind == "summary"]
+    return f"{signer[:12]}:{window[0].position}:{max(summaries, default=0)}"
+
+
+def _asked(line: Line) -> list[Json]:
+    return [text_block(line.context), *line.content] if line.context else line.content
+
+
+def _said(line: Line, with_thinking: bool) -> list[Json]:
+    blocks = [each for each in line.content if each["type"] != "text" or each["text"].strip()]
+    said = [block for block in blocks if block["type"] not in _THINKING]
+    if said and line.kind == "interrupted":
+        return [*said, _INTERRUPTED]
+    return blocks if said and with_thinking else said
