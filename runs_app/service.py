@@ -115,8 +115,8 @@ def sessions_of(caller: Caller) -> QuerySet[Session]:
 def runs_of(caller: Caller, *, as_owner: bool = False) -> QuerySet[Run]:
     """The runs that the caller may read or, as their owner, also follow and cancel."""
     runs = Run.objects.filter(tenant=caller.tenant)
-    if caller.grant:
-        runs = runs.filter(session__in=sessions_of(caller))
+    if caller.grant:  # by id, or SQLite walks all of the tenant's runs for their order
+        runs = runs.filter(pk__in=Run.objects.filter(session__in=sessions_of(caller)))
     if "manage" in caller.scopes:
         return runs
     visible = Q(pk__in=[])

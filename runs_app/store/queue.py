@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from django.conf import settings
 from django.db import transaction
-from django.db.models import Exists, OuterRef, Q
 from django.db.models.functions import Now
 from django.utils import timezone
 
@@ -24,6 +23,14 @@ CLAIM_BATCH = 32
 MAX_CRASHES = 6
 
 _CLAIM = ("id", "status", "process", "stamp", "started_at", "nudged", "crashes")
+_RUNNING = "SELECT count(*) FROM runs_app_run WHERE status = 'running' AND tenant_id = %s"
+_IN_LINE = """
+    SELECT id FROM runs_app_run run WHERE status = 'queued' AND tenant_id = %s AND NOT EXISTS (
+        SELECT 1 FROM runs_app_run ahead
+        WHERE ahead.session_id = run.session_id AND ahead.status IN ('queued', 'running')
+            AND (ahead.status = 'running' OR ahead.id < run.id)
+    ) ORDER BY id LIMIT %s
+"""
 
 
 class Running(NamedTuple):
@@ -64,7 +71,8 @@ def claim_queued() -> list[Run]:
     with transaction.atomic():
         lock_tenants(*tenant_ids)
         tenants = Tenant.objects.filter(pk__in=tenant_ids)
-        return _take([run for tenant in tenants for run in _next_in_line(tenant)])
+        ids = [id for tenant in tenants for id in _next_in_line(tenant)]
+        return _take(list(Run.objects.filter(pk__in=ids).select_related("tenant").order_by("id")))
 
 
 @transaction.atomic
@@ -86,12 +94,10 @@ def claim_abandoned(abandoned: list[Running]) -> list[Run]:
     return _take(taken)
 
 
-def _next_in_line(tenant: Tenant) -> list[Run]:
-    room = tenant.runs_at_once - tenant.runs.filter(status="running").count()
-    ahead = Q(status="running") | Q(status="queued", id__lt=OuterRef("id"))
-    blocked = Exists(Run.objects.filter(ahead, session=OuterRef("session")))
-    in_line = tenant.runs.filter(~blocked, status="queued").order_by("id")
-    return list(in_line[: min(room, CLAIM_BATCH)]) if room > 0 else []
+def _next_in_line(tenant: Tenant) -> list[str]:
+    [(running,)] = bulk.select(_RUNNING, tenant.pk)
+    room = min(tenant.runs_at_once - running, CLAIM_BATCH)
+    return [id for (id,) in bulk.select(_IN_LINE, tenant.pk, room)] if room > 0 else []
 
 
 def _take(runs: list[Run]) -> list[Run]:
