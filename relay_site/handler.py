@@ -14,7 +14,7 @@ from relay_site.api import cors
 from relay_site.api.errors import error_response
 from relay_site.operations import requests
 from relay_site.operations.probes import health
-from relay_site.streams.handoff import Handoff, start_message
+from relay_site.streams.handoff import Handoff, slow_down, start_message
 from sessions_app import logs
 from sessions_app.database import Threads, in_thread
 from sessions_app.errors import RelayError
@@ -50,6 +50,7 @@ class HttpHandler:
         if isinstance(response, Handoff):
             await response.consumer(scope | {"response": response}, receive, send)
         else:
+            await slow_down(response)
             await _send(response, send)
         if scope["path"] not in PROBES:
             requests.record(scope, response.status_code, time.monotonic() - started)

@@ -29,6 +29,12 @@ def start_message(response: HttpResponseBase) -> Json:
     return {"type": "http.response.start", "status": response.status_code, "headers": headers}
 
 
+async def slow_down(response: HttpResponseBase) -> None:
+    """A client that retries a refusal at once would otherwise take the CPU from other tenants."""
+    if response.status_code == 429:
+        await asyncio.sleep(random.uniform(*REFUSAL_SECONDS))
+
+
 class Consumer(AsyncHttpConsumer):
     """It skips Channels' dispatch, which costs a thread hop and hides a disconnect."""
 
@@ -41,9 +47,7 @@ class Consumer(AsyncHttpConsumer):
             await self.handle(b"")
         except Exception as error:
             response = error_response(error, scope["request_id"])
-            if response.status_code == 429:
-                # A client that retries at once would otherwise take the CPU from other tenants.
-                await asyncio.sleep(random.uniform(*REFUSAL_SECONDS))
+            await slow_down(response)
             await (self.send_body(b"") if self.has_begun else self.respond(response))
 
     async def begin(self, content_type: str) -> None:

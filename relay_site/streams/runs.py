@@ -9,12 +9,12 @@ from relay_site.streams.encoder import Encoder
 from relay_site.streams.handoff import Consumer
 from runs_app import service
 from runs_app.cursor import Frame
-from runs_app.events import LAST
+from runs_app.events import LAST, Paused
 from runs_app.follow import Follower
 from runs_app.models import Run
 from sessions_app import logs, revocations
 from sessions_app.background import spawn
-from sessions_app.database import in_thread
+from sessions_app.database import patiently
 from sessions_app.errors import RelayError
 
 STALL_SECONDS = 30
@@ -33,6 +33,10 @@ class RunConsumer(Consumer):
         self._credential, self._format, self._run, self._cursor = credential, format, run, cursor
         self._is_complete = self._client_left = self._is_revoked = False
         self._sends = 0  # odd while one is under way
+
+    @property
+    def was_abandoned(self) -> bool:
+        return (self._client_left or self._is_revoked) and not self._is_complete
 
     async def handle(self, body: bytes) -> None:
         self.head["X-Run-Id"] = self._run.id
@@ -91,13 +95,8 @@ class RunConsumer(Consumer):
 
     async def _send_text(self, text: str) -> None:
         self._sends += 1
-        await self.base_send(
-            {
-                "type": "http.response.body",
-                "body": text.encode(),
-                "more_body": not self._is_complete,
-            }
-        )
+        body, more = text.encode(), not self._is_complete
+        await self.base_send({"type": "http.response.body", "body": body, "more_body": more})
         self._sends += 1
 
     def _watch_for_stall(self, patience: asyncio.Timeout, sends_before: int) -> None:
@@ -130,43 +129,28 @@ class TurnConsumer(RunConsumer):
     def select(self, frames: list[Frame]) -> list[Frame]:
         for at, (cursor, event) in enumerate(frames):
             if event["type"] == "paused" and int(cursor) >= self._first_pause:
-                return super().select(
-                    [
-                        *frames[: at + 1],
-                        (
-                            cursor,
-                            {"type": "usage", "usage": event["usage"], "model": event["model"]},
-                        ),
-                        (
-                            cursor,
-                            {
-                                "type": "done",
-                                "usage": event["usage"],
-                                "finish_reason": "tool_calls",
-                            },
-                        ),
-                    ]
-                )
+                return super().select(frames[: at + 1] + _ending_of(cursor, event))
         return super().select(frames)
 
 
-class MessageConsumer(TurnConsumer):
-    """Starts a run, and sends it."""
+def _ending_of(cursor: str, pause: Paused) -> list[Frame]:
+    return [
+        (cursor, {"type": "usage", "usage": pause["usage"], "model": pause["model"]}),
+        (cursor, {"type": "done", "usage": pause["usage"], "finish_reason": "tool_calls"}),
+    ]
 
-    _run: Run
+
+class MessageConsumer(Consumer):
+    """Starts a run, and sends its turn."""
 
     def __init__(self, order: service.Order, format: Format, *, cancel_on_disconnect: bool) -> None:
-        super().__init__(order.caller, format, None)  # type: ignore[arg-type]
-        self._order, self._cancel_on_disconnect = order, cancel_on_disconnect
+        self._order, self._format, self._cancels = order, format, cancel_on_disconnect
 
     async def handle(self, body: bytes) -> None:
-        run = self._run = (await service.start(self._order)).run
+        run = (await service.start(self._order)).run
+        turn = TurnConsumer(self._order.caller, self._format, run)
         try:
-            await super().handle(body)
+            await turn(self.scope, self.receive, self.base_send)
         finally:
-            if (
-                self._cancel_on_disconnect
-                and not self._is_complete
-                and (self._client_left or self._is_revoked)
-            ):
-                await in_thread(lambda: service.cancel(run.tenant_id, run.id, unless_paused=True))
+            if self._cancels and turn.was_abandoned:
+                await patiently(lambda: service.cancel(run.tenant_id, run.id, unless_paused=True))

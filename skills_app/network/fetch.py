@@ -37,7 +37,6 @@ class Reply:
     body: bytes
     charset: str | None
     location: str
-    complete: bool
 
     @property
     def text(self) -> str:
@@ -75,11 +74,8 @@ async def _exchange(grants: Grants, request: Request) -> Reply:
             allow_redirects=False,
         ) as response:
             body = await body_of(response, request.max_bytes)
-            location, complete = (
-                response.headers.get("Location", ""),
-                len(body) <= request.max_bytes,
-            )
-            return Reply(response.status, body, response.charset, location, complete)
+            location = response.headers.get("Location", "")
+            return Reply(response.status, body, response.charset, location)
     except aiohttp.ClientError as error:
         raise explained(error, request.url.host) from None
 
