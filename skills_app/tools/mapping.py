@@ -2,13 +2,16 @@
 
 import hashlib
 import re
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
+from sessions_app import jsontext
 from sessions_app.jsontext import Json
 from skills_app.tools.base import ToolSpec
 
 MAX_NAME = 64
+MAX_DEPTH = 16  # of branches and references, in which properties are looked for
 
 _COMBINATORS = ("allOf", "anyOf", "oneOf")
 _BAD_IN_NAME = re.compile(r"[^a-zA-Z0-9_-]")
@@ -65,23 +68,30 @@ def _offer(spec: ToolSpec, name: str) -> Offer:
     return Offer(spec, name, schema, {alias: key for key, alias in keys.items() if alias != key})
 
 
-def _flatten(schema: Any, root: Json, seen: set[str]) -> tuple[Json, list[str]]:
+def _flatten(schema: Any, root: Json, seen: set[str], depth: int = 0) -> tuple[Json, list[str]]:
     """The properties of all the schema's branches together, and those that are always required."""
-    if not isinstance(schema, dict):
+    if not isinstance(schema, dict) or depth > MAX_DEPTH:
         return {}, []
-    properties, required = dict(schema.get("properties", {})), list(schema.get("required", []))
-    branches = [(kind == "allOf", each) for kind in _COMBINATORS for each in schema.get(kind, [])]
+    always = list(schema.get("allOf", []))
     if (reference := schema.get("$ref")) and reference not in seen:
         seen.add(reference)
-        branches.append((True, _resolve(reference, root)))
-    for always, branch in branches:
-        more, also_required = _flatten(branch, root, seen)
-        for key, each in more.items():
-            first = properties.setdefault(key, each)
-            if first != each:
-                properties[key] = {"allOf" if always else "anyOf": [first, each]}
-        required += also_required if always else []
-    return properties, required
+        always.append(_resolve(reference, root))
+    parts = [(schema.get("properties", {}), schema.get("required", []))]
+    parts += [_flatten(each, root, seen, depth + 1) for each in always]
+    choices = [*schema.get("anyOf", []), *schema.get("oneOf", [])]
+    common = _merged([properties for properties, _ in parts], "allOf")
+    further = [_flatten(each, root, seen, depth + 1)[0] for each in choices]
+    return _merged([common, *further], "anyOf"), [key for _, keys in parts for key in keys]
+
+
+def _merged(groups: list[Json], combinator: str) -> Json:
+    """A property that the groups describe in different ways gets one list of those."""
+    ways: dict[str, Json] = defaultdict(dict)
+    for properties in groups:
+        for key, each in properties.items():
+            ways[key][jsontext.dumps(each)] = each
+    lists = {key: list(distinct.values()) for key, distinct in ways.items()}
+    return {key: {combinator: each} if each[1:] else each[0] for key, each in lists.items()}
 
 
 def _resolve(reference: str, root: Json) -> Any:

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,8 +15,10 @@ from sessions_app.jsontext import Json
 # For all of a schema's patterns. A dozen characters can compile to megabytes, holding the GIL.
 MAX_PATTERN_CHARACTERS = 5000
 MAX_PATTERN_BYTES = 2**25
+MAX_REFERENCES = 2000  # the time to compile a chain of them grows with its square
 
 _PATTERN_ADVICE = ". A pattern cannot look around, refer back, or repeat so often that it is vast."
+_REFERENCE = re.compile(r'"\$(?:ref|dynamicRef|recursiveRef)":')
 _COSTLY = ("$ref", "$dynamicRef", "$recursiveRef", "pattern", "patternProperties")
 
 
@@ -46,6 +49,8 @@ def problem(schema_text: str, input_text: str) -> str | None:
 
 def validate_schema(schema: object) -> None:
     """At a cost that the server's own process can bear."""
+    if len(_REFERENCE.findall(jsontext.dumps(schema))) > MAX_REFERENCES:
+        raise ValidationError(f"It has over {MAX_REFERENCES:,} references.")
     patterns = list(_patterns_in(schema))
     if sum(map(len, patterns)) > MAX_PATTERN_CHARACTERS:
         raise ValidationError(f"Its patterns have over {MAX_PATTERN_CHARACTERS:,} characters.")

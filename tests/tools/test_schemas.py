@@ -44,6 +44,23 @@ def test_a_root_any_of_is_offered_as_an_object_and_still_enforced(tenant):
     assert (good["is_error"], bad["is_error"]) == (False, True)
 
 
+def test_a_union_of_many_kinds_is_offered_as_one_flat_choice(tenant):
+    kinds = [{"const": number} for number in range(600)]
+    tenant.tool("find", input_schema={"oneOf": [{"properties": {"kind": each}} for each in kinds]})
+    assert offered(tenant)["find"]["input_schema"]["properties"] == {"kind": {"anyOf": kinds}}
+
+
+def test_a_long_chain_of_references_is_offered_and_a_vast_one_is_refused(tenant):
+    def chain(length):
+        links = {str(at): {"$ref": f"#/$defs/{at + 1}"} for at in range(length)}
+        return {"$defs": links | {str(length): {}}, "$ref": "#/$defs/0"}
+
+    tenant.tool("find", input_schema=chain(1500))
+    assert "find" in offered(tenant)
+    response = tenant.admin.post("/v1/tools", {"name": "find", "input_schema": chain(2000)})
+    assert refusal(response) == (400, "invalid_body") and "2,000 references" in response.text
+
+
 def test_a_remote_reference_in_a_schema_is_never_fetched(tenant):
     schema = {"type": "object", "properties": {"a": {"$ref": tenant.tool_url("schema")}}}
     http = {"method": "GET", "url": tenant.tool_url("find")}
