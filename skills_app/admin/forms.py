@@ -9,8 +9,6 @@ from sessions_app.models import App
 from sessions_app.pages.forms import NamesField, TenantForm, offer
 from sessions_app.roles import DECIDES
 
-MASK = "••••••••"
-
 POLICY_FIELDSET = (
     "Approval and limits",
     {

@@ -6,8 +6,9 @@ from django import forms
 from django.core.exceptions import ValidationError
 
 from sessions_app.pages.forms import LinesField
-from skills_app.admin.forms import MASK
 from skills_app.network.validators import validate_headers
+
+MASK = "••••••••"
 
 
 class KeyField(forms.CharField):

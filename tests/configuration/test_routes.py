@@ -123,6 +123,15 @@ def test_a_bad_value_is_refused_by_name(tenant, bodies, kind, field, value):
     assert field in str(response.json()["error"]["details"])
 
 
+@pytest.mark.parametrize("count", [4000, 20_000])
+def test_a_config_full_of_faults_gets_a_short_refusal(tenant, count):
+    config = {"url": "postgres://ann@db.test/shop", "schemas": [0] * count}
+    response = tenant.admin.post(
+        "/v1/connectors", {"type": "postgres", "id": "a", "config": config}
+    )
+    assert refusal(response) == (400, "invalid_body") and len(response.text) < 2000
+
+
 @pytest.mark.parametrize("kind", [*KINDS, "api-keys"])
 @pytest.mark.parametrize("body", [b"[]", b"null", b"{}"])
 def test_a_body_without_a_name_is_refused(tenant, kind, body):

@@ -19,6 +19,8 @@ from skills_app.tools.base import LiveTool
 if TYPE_CHECKING:
     from skills_app.models import Connector, DiscoveredTool
 
+MAX_PROBLEMS = 20  # in one error
+
 # The `operations` of a config: the keys or routes of the discovered tools to use.
 Picks = Annotated[list[str], pydantic.Field(max_length=5000)] | None
 
@@ -86,7 +88,8 @@ class ConnectorType(Strict, ABC):
         try:
             return cls.model_validate(config)
         except pydantic.ValidationError as error:
-            problems = [f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()]
+            first = error.errors(include_url=False, include_input=False)[:MAX_PROBLEMS]
+            problems = [f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in first]
             plain = [each.removeprefix(": ").replace("Value error, ", "") for each in problems]
             raise ValidationError(plain) from None
 

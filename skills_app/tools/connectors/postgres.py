@@ -32,7 +32,8 @@ _INPUT = {
     "additionalProperties": False,
 }
 
-Names = Annotated[list[Annotated[str, pydantic.Field(min_length=1)]], pydantic.Field(min_length=1)]
+Name = Annotated[str, pydantic.Field(min_length=1)]
+Names = Annotated[list[Name], pydantic.Field(min_length=1, max_length=5000)]
 
 
 class PostgresConnector(ConnectorType):
