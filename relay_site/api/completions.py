@@ -31,7 +31,7 @@ INSTRUCTING, CONVERSING = ("system", "developer"), ("user", "assistant")
 
 
 class _Content(serializers.JSONField):
-    def to_internal_value(self, content: Any) -> str:
+    def to_internal_value(self, content: Any) -> Any:
         if isinstance(content, str):
             return content
         if isinstance(content, list) and all(map(_is_text_part, content)):
