@@ -34,6 +34,7 @@ def test_an_apps_bad_frames_are_refused_in_order_and_disturb_no_event(app, bot):
         *(event(payload=each) for each in (None, [], "text", {"a": float("nan")})),
         event(payload={"a": json.loads("[" * 70 + "]" * 70)}),
         *(event(thread_id=each) for each in (None, 7, "x" * 70_000)),
+        event().replace('"t"', "1e999"),
         *(event(agent_id=each) for each in (None, "", {})),
         *(event(client_id=each) for each in (7, "", "x" * 300)),
         '{"type": "resume"}',

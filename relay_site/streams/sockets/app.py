@@ -134,14 +134,16 @@ def _id_in(frame: Json, field: str) -> str:
 
 
 def _envelope_in(frame: Json, text: str) -> Envelope:
-    frames.text_in(frame, "thread_id", MAX_THREAD_ID)
+    exact = frames.members(text)
+    # Read anew, because `parse` replaces odd characters, and makes text of a number such as 1e999.
+    thread = {"thread_id": json.loads(exact.get("thread_id", "null"))}
+    thread_id = frames.text_in(thread, "thread_id", MAX_THREAD_ID)
     if not isinstance(frame.get("payload"), dict):
         raise invalid("payload", "This field is required, and must be an object.")
     if (size := len(jsontext.encode(frame["payload"]))) > MAX_PAYLOAD_BYTES:
         message = f"The payload has {size:,} bytes. The limit is {MAX_PAYLOAD_BYTES:,}."
         raise RelayError("body_too_large", message)
-    exact = frames.members(text)
-    envelope = Envelope(json.loads(exact["thread_id"]), exact["payload"])
+    envelope = Envelope(thread_id, exact["payload"])
     # The agent is sent the thread twice: by itself, and in the session key.
     if len((envelope.payload + 2 * frames.write(envelope.thread)).encode()) > MAX_FORWARDED_BYTES:
         message = f"The agent would be sent over {MAX_FORWARDED_BYTES:,} bytes for this event."
