@@ -190,10 +190,12 @@ LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
     "formatters": {"json": {"()": "sessions_app.logs.JsonFormatter"}},
+    "filters": {"ours": {"()": "sessions_app.logs.NoClientFaults"}},
     "handlers": {"console": {"class": "logging.StreamHandler", "formatter": "json"}},
     # Libraries stay at WARNING, because below it they log URLs and bodies.
     "root": {"handlers": ["console"], "level": "WARNING"},
     "loggers": {
+        "uvicorn.error": {"filters": ["ours"]},
         "django": {"handlers": [], "level": "ERROR"},
         **{
             app: {"level": RELAY_LOG_LEVEL}

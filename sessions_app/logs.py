@@ -20,6 +20,12 @@ def note(**ids: object) -> None:
     _ids.get({}).update(ids)
 
 
+class NoClientFaults(logging.Filter):
+    def filter(self, record: logging.LogRecord) -> bool:
+        """uvicorn logs an error for a socket's frame that is not UTF-8. Its close code says so."""
+        return not str(record.msg).startswith("Invalid UTF-8")
+
+
 class JsonFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         line = {

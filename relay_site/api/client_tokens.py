@@ -7,7 +7,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from relay_site.api.base import View
-from relay_site.api.fields import NoUnknownFields, Text, Texts
+from relay_site.api.fields import Items, NoUnknownFields, Text, Texts
 from relay_site.api.messages import Recipient, ask_of
 from runs_app import service
 from sessions_app.grants import Grant
@@ -21,7 +21,7 @@ class ClientTokenBody(NoUnknownFields, Recipient):
     session_id = Text(
         required=False, allow_null=True, max_length=MAX_NAME_LENGTH, help_text="Default: a new one."
     )
-    scopes = serializers.ListField(
+    scopes = Items(
         child=serializers.ChoiceField(["chat", "approve"]),
         default=["chat"],
         min_length=1,

@@ -11,7 +11,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from relay_site.api.base import View
-from relay_site.api.fields import Flag, Object, Text
+from relay_site.api.fields import Flag, Items, Object, Text
 from relay_site.api.messages import ask_of
 from relay_site.streams.completions import Completion, CompletionChunks
 from relay_site.streams.handoff import Handoff
@@ -58,9 +58,7 @@ class ChatCompletionBody(serializers.Serializer):
     """Sampling settings and `tools` are ignored: the skill has its own."""
 
     model = Text(help_text=f"A skill's name, or `{AGENT_PREFIX}` and an agent's id.")
-    messages = serializers.ListField(
-        child=CompletionMessage(), min_length=1, max_length=MAX_MESSAGES
-    )
+    messages = Items(child=CompletionMessage(), min_length=1, max_length=MAX_MESSAGES)
     stream = Flag(required=False, allow_null=True)
     stream_options = StreamOptions(required=False, allow_null=True)
     user = Text(

@@ -5,6 +5,9 @@ from typing import Any
 from rest_framework import serializers
 from rest_framework.validators import ProhibitSurrogateCharactersValidator
 
+# Of a body's unknown fields, so that the error stays small.
+MAX_NAMED = 20
+
 
 class Text(serializers.CharField):
     def __init__(self, **options: Any) -> None:
@@ -22,7 +25,21 @@ class Text(serializers.CharField):
         return super().to_internal_value(data)
 
 
-class Texts(serializers.ListField):
+class Items(serializers.ListField):
+    """DRF's would check every item, and word an error for each, before it looked at the length."""
+
+    def run_child_validation(self, data: Any) -> list[Any]:
+        self.run_validators(data)
+        checked: list[Any] = []
+        try:
+            for item in data:
+                checked.append(self.child.run_validation(item))
+        except serializers.ValidationError as error:
+            raise serializers.ValidationError({str(len(checked)): error.detail}) from None
+        return checked
+
+
+class Texts(Items):
     child = Text()
 
 
@@ -51,6 +68,6 @@ class NoUnknownFields(serializers.Serializer):
     def to_internal_value(self, data: Any) -> Any:
         if isinstance(data, dict) and (unknown := data.keys() - self.fields.keys()):
             raise serializers.ValidationError(
-                dict.fromkeys(sorted(unknown), "There is no such field.")
+                dict.fromkeys(sorted(unknown)[:MAX_NAMED], "There is no such field.")
             )
         return super().to_internal_value(data)

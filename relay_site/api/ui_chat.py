@@ -8,7 +8,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from relay_site.api.approvals import MAX_COMMENT
-from relay_site.api.fields import Flag, Object, Text
+from relay_site.api.fields import Flag, Items, Object, Text
 from relay_site.api.messages import Delivery, ask_of
 from relay_site.api.sessions import SessionView
 from relay_site.streams.handoff import Handoff
@@ -27,7 +27,7 @@ MAX_DECISIONS = 128
 class UiMessageShape(serializers.Serializer):
     id = Text(required=False, allow_blank=True)
     role = serializers.ChoiceField(["system", "user", "assistant"])
-    parts = serializers.ListField(child=Object())
+    parts = Items(child=Object())
     metadata = serializers.JSONField(required=False, allow_null=True)
 
 

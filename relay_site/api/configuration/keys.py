@@ -6,6 +6,7 @@ from django.db.models import QuerySet
 from rest_framework import serializers
 
 from relay_site.api.configuration.base import Configure, RowShape
+from relay_site.api.fields import Items
 from sessions_app.errors import RelayError
 from sessions_app.models import ApiKey, App, Scope
 from sessions_app.tenants import revoke_key
@@ -13,7 +14,7 @@ from sessions_app.tenants import revoke_key
 
 class KeyShape(RowShape):
     app = serializers.SlugField(max_length=64, required=False)
-    scopes = serializers.ListField(child=serializers.ChoiceField(Scope.values), required=False)
+    scopes = Items(child=serializers.ChoiceField(Scope.values), required=False)
     key = serializers.CharField(
         source="token", read_only=True, required=False, help_text="Shown once."
     )

@@ -11,7 +11,7 @@ from rest_framework.response import Response
 
 from relay_site.api.base import View
 from relay_site.api.configuration.base import Configure, RowShape
-from relay_site.api.fields import Object, Text, Texts
+from relay_site.api.fields import Items, Object, Text, Texts
 from relay_site.streams.handoff import later
 from runs_app.providers.checks import check_policy, check_provider, try_out
 from runs_app.providers.menu import Menu
@@ -22,7 +22,7 @@ from skills_app.models import ModelPolicy, ModelProvider, Tier
 class ProviderShape(RowShape):
     api_key = Text(required=False, allow_blank=True, write_only=True, trim_whitespace=True)
     headers = Object(required=False, write_only=True)
-    models = serializers.ListField(source="entries", child=Object(), required=False)
+    models = Items(source="entries", child=Object(), required=False)
 
     class Meta:
         model = ModelProvider

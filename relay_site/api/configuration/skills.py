@@ -3,7 +3,7 @@
 from rest_framework import serializers
 
 from relay_site.api.configuration.base import Configure, RowShape
-from relay_site.api.fields import NoUnknownFields, Text, Texts
+from relay_site.api.fields import Items, NoUnknownFields, Text, Texts
 from skills_app.models import Skill, Tier
 
 
@@ -17,7 +17,7 @@ class SkillShape(RowShape):
     toolNames = Texts(source="tool_names", required=False)
     connectorIds = Texts(source="connector_ids", required=False)
     preferredTier = serializers.ChoiceField(Tier.values, source="preferred_tier", required=False)
-    examples = serializers.ListField(child=ExampleShape(), required=False)
+    examples = Items(child=ExampleShape(), required=False)
     guardrails = Texts(required=False)
     collections = Texts(required=False)
     allowed_apps = Texts(required=False, allow_null=True)

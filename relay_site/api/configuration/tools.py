@@ -32,7 +32,7 @@ class PolicyShape(RowShape):
 class HttpShape(NoUnknownFields):
     method = serializers.ChoiceField(Tool.METHODS)
     url = Text()
-    headers = serializers.DictField(child=Text(allow_blank=True), required=False, write_only=True)
+    headers = Object(required=False, write_only=True)
 
 
 class ToolShape(PolicyShape):
