@@ -132,13 +132,20 @@ class TenantAdmin(ModelAdmin):
 
     # Changes
 
-    def _changeform_view(self, request: HttpRequest, *args: Any) -> HttpResponse:
-        _take_turn(request)
-        return super()._changeform_view(request, *args)
+    def _changeform_view(self, request: HttpRequest, object_id: Any, *args: Any) -> HttpResponse:
+        self._take_turn(request, object_id)
+        return super()._changeform_view(request, object_id, *args)
 
-    def _delete_view(self, request: HttpRequest, *args: Any) -> HttpResponse:
-        _take_turn(request)
-        return super()._delete_view(request, *args)
+    def _delete_view(self, request: HttpRequest, object_id: str, *args: Any) -> HttpResponse:
+        self._take_turn(request, object_id)
+        return super()._delete_view(request, object_id, *args)
+
+    def _take_turn(self, request: HttpRequest, object_id: str | None) -> None:
+        """What a form reads and checks, such as that a name is free, must hold when it is saved."""
+        if request.method == "POST":
+            row = object_id and self.row_for(request, object_id)
+            if tenant := self.owner_of(row) if row else access_of(request).tenant:
+                tenant.lock()
 
     def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
         changes.save(obj, actor=access_of(request).actor)
@@ -209,9 +216,3 @@ class ReadOnlyAdmin(TenantAdmin):
 def _offered(request: HttpRequest, pages: list[Page]) -> list[Page]:
     may_write = access_of(request).may_write
     return [page for page in pages if page.title and (may_write or not page.writes)]
-
-
-def _take_turn(request: HttpRequest) -> None:
-    """Checks such as "the name is free" must still hold when the change is saved."""
-    if request.method == "POST" and (tenant := access_of(request).tenant):
-        tenant.lock()

@@ -8,6 +8,7 @@ import pytest
 from django.contrib.auth.models import User
 from django.core import mail
 from django.core.exceptions import ValidationError
+from django.db import connection, transaction
 from django.utils import timezone
 
 from relay_site.pages import joining
@@ -18,6 +19,7 @@ from sessions_app.pages.rendering import url_of
 from sessions_app.tenants import revoke_key
 from tests.support.client import Client, refusal
 from tests.support.pages import Visitor
+from tests.support.waiting import in_background, until
 
 PASSWORD = "correct horse battery"
 
@@ -218,6 +220,18 @@ def test_revoking_a_key_undoes_no_change_that_was_made_meanwhile(tenant, admin):
     admin.submit(url_of(stale), budget_usd="5")
     revoke_key(stale, actor="test")
     assert tenant.row.apikeys.exclude(revoked_at=None).get().budget_usd == 5
+
+
+def test_an_edit_from_all_tenants_does_not_undo_a_revocation(tenant, outsider, operator):
+    key = tenant.row.apikeys.get(name="chat")
+    with transaction.atomic():
+        revoke_key(key, actor="test")
+        edit = in_background(operator.post, url_of(key), name="renamed", scopes="chat")
+        if connection.vendor == "postgresql":  # on SQLite, transactions exclude each other
+            waits = "SELECT 1 FROM pg_locks WHERE pg_backend_pid() = ANY(pg_blocking_pids(pid))"
+            until(lambda: connection.cursor().execute(waits).fetchone(), "the edit to wait")
+    assert edit.result().status == 403
+    assert refusal(tenant.chat.send("Hello")) == (401, "unauthorized")
 
 
 @pytest.mark.once
