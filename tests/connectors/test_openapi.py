@@ -63,6 +63,7 @@ def test_path_query_and_header_parameters_are_typed_and_sent(tenant, remote, pet
     assert len(tenant.tool_calls()) == 2
 
 
+@pytest.mark.once
 def test_writes_wait_for_approval_and_send_json_and_forms(tenant, pets):
     assert "not valid" in error_of(tenant, "co_addPet", body={"name": "Rex", "age": 0})
     pet = {"name": "Rex", "age": None, "owner": {"pets": [{"name": "Tom"}]}}
@@ -137,12 +138,14 @@ def test_a_connection_test_explains_itself(tenant, new_tenant, remote):
     assert "spec could not be fetched" in outcome(url, openApiUrl=f"{remote.url}/none")[1]
 
 
+@pytest.mark.once
 def test_a_reply_in_a_charset_that_does_not_exist_is_read_as_utf_8(tenant):
     connect(tenant, "http", {"baseUrl": tenant.tool_url("v1")})
     query = {"raw": "Zoë".encode().hex(), "content_type": "text/plain; charset=utf8mb4"}
     assert call(tenant, "call_co", method="GET", path="/a", query=query)["output"] == "Zoë"
 
 
+@pytest.mark.once
 def test_no_path_value_turns_one_operation_into_another(tenant, remote):
     ids = {"/orders/{id}": "note", "/orders/refund": "refund", "/orders/{id}:void": "void"}
     ids["/{kind}/{id}"] = "anything"
@@ -167,6 +170,7 @@ def test_an_operations_settings_hold_while_it_is_not_in_use(tenant, remote, pets
     assert not call(tenant, "call_co", method="GET", path="/pets")["is_error"]
 
 
+@pytest.mark.once
 def test_an_endpoint_may_be_written_with_a_colon_or_a_query(tenant):
     endpoints = [{"method": "GET", "path": path} for path in ("/pets/:id", "/find?q={text}")]
     connect(tenant, "http", {"baseUrl": tenant.tool_url("v1"), "endpoints": endpoints})
@@ -175,6 +179,7 @@ def test_an_endpoint_may_be_written_with_a_colon_or_a_query(tenant):
     assert "not among" in error_of(tenant, "call_co", method="GET", path="/pets/7/owner")
 
 
+@pytest.mark.once
 def test_endpoints_and_paths_have_limits(tenant):
     connect(tenant, "http", {"baseUrl": tenant.tool_url("v1")})
     assert "over 8,000" in error_of(tenant, "call_co", method="GET", path="/" + "x" * 8000)

@@ -2,13 +2,12 @@
 
 import collections
 import random
-
-import pytest
+from functools import partial
 
 from tests.support.client import FINAL
 from tests.support.scripts import script, together, use
 from tests.support.sse import payloads
-from tests.support.waiting import until
+from tests.support.waiting import at_once, until
 
 MOVES = 40
 ENDINGS = [
@@ -74,8 +73,11 @@ class Conversation:
         until(self.has_ended, "every run to end")
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_no_order_of_moves_repeats_a_call_skips_an_approval_or_breaks_the_session(tenant, seed):
+def test_no_order_of_moves_repeats_a_call_skips_an_approval_or_breaks_the_session(new_tenant):
+    at_once(*(partial(play_and_check, new_tenant(), seed) for seed in range(6)))
+
+
+def play_and_check(tenant, seed):
     conversation = Conversation(tenant, seed)
     conversation.play()
 

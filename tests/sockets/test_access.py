@@ -21,6 +21,7 @@ def is_turned_away(kind, url, token):
     return False
 
 
+@pytest.mark.once
 @pytest.mark.both_servers
 def test_only_the_right_kind_of_token_passes_the_handshake(dial, server, tenant, token):
     class Elsewhere(App):

@@ -44,6 +44,7 @@ def test_an_event_goes_to_the_agent_and_its_tokens_and_reply_come_back(tenant, a
     assert [each["role"] for each in tenant.chat.messages(session_key)] == ["user", "assistant"]
 
 
+@pytest.mark.once
 @pytest.mark.parametrize("metadata", [None, [], {"model": 5, "session_key": "forged"}])
 def test_metadata_has_its_four_keys_whatever_the_agent_sends(app, bot, metadata):
     app.event()
@@ -88,6 +89,7 @@ def test_an_agents_error_ends_the_event_and_later_frames_change_nothing(app, bot
     assert bot.unread() == app.unread() == []
 
 
+@pytest.mark.once
 def test_a_reply_that_is_not_done_is_a_token(app, bot):
     event_id = app.event()
     bot.take()
@@ -118,6 +120,7 @@ def test_a_rest_session_waits_for_the_sockets_thread_of_the_same_name(tenant, ap
     assert run_id(bot.take()["event_id"]) == waiting
 
 
+@pytest.mark.once
 def test_each_event_goes_to_one_of_an_agents_sockets(dial, tenant, token, app, bot):
     twin = dial(Agent, tenant.url, token)
     twin.unread()
@@ -216,6 +219,7 @@ def test_rest_and_sse_messages_reach_a_connected_agent(tenant, bot):
     assert tenant.last_request().texts("assistant") == ["Hi there", "Twice"]
 
 
+@pytest.mark.once
 def test_rest_is_told_of_an_offline_or_unknown_agent(tenant, token):
     offline = tenant.chat.send("Hello", agent="bot")
     assert refusal(offline) == (502, "provider_failure")

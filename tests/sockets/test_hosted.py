@@ -26,6 +26,7 @@ def test_tokens_come_as_the_model_writes_them_and_then_the_reply(tenant, app, ga
     assert (reply["metadata"]["tokens_used"], reply["metadata"]["model"]) == (used, run["model"])
 
 
+@pytest.mark.once
 def test_the_message_is_the_prompt_and_all_the_rest_is_context(tenant, app):
     notes = "n" * 60_000 + "the end"
     app.event("athena", "one", {"message": "Sum it up", "notes": notes})
@@ -65,17 +66,20 @@ def test_an_event_that_awaits_approval_frees_its_thread_and_ends_after_the_decis
     assert len(tenant.tool_calls()) == 1
 
 
+@pytest.mark.once
 def test_a_retried_model_call_resets_the_tokens(app):
     ask(app, {"words": 6, "error_after": 3})
     app.until("token_reset")
     assert "".join(tokens(app.finish())) == words(6)
 
 
+@pytest.mark.once
 def test_a_failing_model_is_an_agent_error(app):
     ask(app, {"fail": {"status": 401, "times": 9}})
     assert app.ending().items() >= {"code": "AGENT_ERROR", "cause": "provider_failure"}.items()
 
 
+@pytest.mark.once
 def test_cancelling_stops_the_model(app, gate):
     event_id = ask(app, {"hold": gate.name})
     gate.wait_arrived()
