@@ -1,5 +1,6 @@
 """Runs Django's views on a few threads, and gives a request that must wait to its consumer."""
 
+import gc
 import io
 import tempfile
 import time
@@ -20,6 +21,7 @@ from sessions_app.database import Threads, in_thread
 from sessions_app.errors import RelayError
 from sessions_app.ids import new_id
 
+LARGE_BODY_BYTES = 2**16
 MAX_BODY_BYTES = 2**20
 MAX_UPLOAD_BYTES = 32 * 2**20
 UPLOAD_PATHS = ("/admin/", "/v1/connectors/", "/v1/documents")
@@ -99,6 +101,9 @@ async def _read_body(scope: dict[str, Any], receive: Any) -> IO[bytes]:
             if not announced and body.tell():
                 others = [each for each in scope["headers"] if each[0] != b"content-length"]
                 scope["headers"] = [*others, (b"content-length", b"%d" % body.tell())]
+            # A request ends as a cycle of few objects, and the collector counts those, not bytes.
+            if body.tell() > LARGE_BODY_BYTES:
+                gc.collect(1)
             body.seek(0)
             return body
         message = await receive()
