@@ -36,7 +36,7 @@ class Jobs:
                 self.running.remove(owner)
 
 
-def test_slow_jobs_never_keep_out_a_tenant_with_nothing_running(monkeypatch):
+def test_slow_jobs_let_in_tenants_with_nothing_running_up_to_a_cap(monkeypatch):
     async def check(jobs):
         await jobs.start(*"abcd" * 10)
         assert sorted(jobs.running) == sorted("abcd" * 4)
@@ -44,6 +44,8 @@ def test_slow_jobs_never_keep_out_a_tenant_with_nothing_running(monkeypatch):
         assert sorted(jobs.running[16:]) == list(range(40))
         await jobs.end(newcomers[0])
         assert (jobs.running.count(0), len(jobs.running)) == (1, 56)
+        await jobs.start(*range(40, 100))
+        assert len(jobs.running) == 64
 
     monkeypatch.setattr(slots, "SLOW_SECONDS", 0)
     asyncio.run(check(Jobs()))

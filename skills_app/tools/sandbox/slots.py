@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from skills_app.shares import Shares
 
 MAX_RUNNING = 16
+MAX_CHILDREN = 64  # however many owners are slow
 MAX_PER_OWNER = 4
 SLOW_SECONDS = 2
 
@@ -44,7 +45,7 @@ class Slots:
     def _start_some(self) -> None:
         while self._waiting and len(self._quick) < MAX_RUNNING:
             job = min(self._waiting, key=lambda each: self._running[each.owner])
-            if self._running[job.owner] and self._running.total() >= MAX_RUNNING:
+            if self._running.total() >= (MAX_RUNNING if self._running[job.owner] else MAX_CHILDREN):
                 return
             self._waiting.remove(job)
             self._running[job.owner] += 1
