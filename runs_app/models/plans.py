@@ -15,13 +15,10 @@ class StoredPlan(models.Model):
     tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="+")
     content = JsonField()
 
-    def load(self) -> Plan:
-        return msgspec.convert(self.content, Plan)
-
 
 @functools.lru_cache(64)
 def load_plan(id: str) -> Plan:
-    return StoredPlan.objects.get(pk=id).load()
+    return msgspec.convert(StoredPlan.objects.get(pk=id).content, Plan)
 
 
 def store_plans(plans: list[Plan]) -> None:

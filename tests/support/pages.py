@@ -1,5 +1,6 @@
 """A person at Relay's pages, without a browser: fast, on the real server, with real cookies."""
 
+import functools
 import secrets
 
 import httpx
@@ -21,7 +22,7 @@ class Page:
     def __repr__(self):
         return f"Page({self.status} {self.path} errors={self.errors})"
 
-    @property
+    @functools.cached_property
     def soup(self):
         return BeautifulSoup(self.html, "html.parser")
 
