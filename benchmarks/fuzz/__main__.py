@@ -2,6 +2,7 @@
 
 The seed fixes the inputs. The exit status is 1 on a 5xx, a logged error, a socket that dies with
 no close code, a limit that is not where it is said to be, or a cap on CPU or memory that is passed.
+It needs Linux.
 """
 
 import argparse
@@ -14,8 +15,8 @@ from typing import NamedTuple
 from tests.sockets.fuzz import Sockets
 from tests.support.tenant import Tenant
 
-from ..figures import show
-from ..rig import RAISED_LIMITS, pinned_rig, tenant_at
+from ..figures import Figure, show
+from ..rig import RAISED_LIMITS, Rig, pinned_rig
 from . import bodies, cursors, specs, streams
 from .watch import Case, Watch
 
@@ -52,22 +53,22 @@ def parse_options() -> argparse.Namespace:
     return parser.parse_args()
 
 
+def fuzz(rig: Rig, part: Part, options: argparse.Namespace) -> list[Figure]:
+    """On a server of its own, so that a part finds the same when it is run alone."""
+    # With an endpoint for embeddings, no local model is downloaded.
+    settings = RAISED_LIMITS | {"RELAY_EMBEDDING_URL": rig.stand_in.tool_url("embeddings")}
+    with rig.relay(settings) as relay:
+        relay.tenant.skill()
+        count = round(part.count * options.scale)
+        cases = part.cases(relay.tenant, random.Random(options.seed), count)
+        return Watch(relay.server, part.cpu_cap).run(cases, options.seconds)
+
+
 def main() -> int:
-    options, met = parse_options(), []
+    options = parse_options()
+    print(f"Seed {options.seed}, on {options.database}")
     with pinned_rig(options.database, None) as rig:
-        # With an endpoint for embeddings, no local model is downloaded.
-        settings = RAISED_LIMITS | {"RELAY_EMBEDDING_URL": rig.stand_in.tool_url("embeddings")}
-        with rig.relay(settings) as relay:
-            watch = Watch(relay.server)
-            for name in options.only:
-                tenant = tenant_at(relay.server, relay.site.create_tenant(name), rig.stand_in)
-                tenant.skill()
-                part, dice = PARTS[name], random.Random(options.seed)
-                cases = part.cases(tenant, dice, round(part.count * options.scale))
-                figures = watch.run(cases, part.cpu_cap, options.seconds)
-                met.append(
-                    show(f"{name.title()}, seed {options.seed}, on {options.database}", figures)
-                )
+        met = [show(name.title(), fuzz(rig, PARTS[name], options)) for name in options.only]
     return 0 if all(met) else 1
 
 

@@ -2,81 +2,96 @@
 
 import collections
 import re
-import sys
 import time
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from tests.support.processes import Process
 
 from .. import machine
 from ..figures import Figure, none_of
 
-MAX_GROWTH_MB = 300
+MAX_MB_FOR_ONE = 200
+# It includes the libraries that load on first use, and garbage that awaits the collector.
+MAX_MB_IN_ALL = 600
 
 # It sends one input, and returns what came of it or raises.
 Case = partial[str]
 
 
-@dataclass
-class Tally:
-    cpu_cap: float
-    outcomes: collections.Counter[str] = field(default_factory=collections.Counter)
-    faults: list[str] = field(default_factory=list)
-    dearest: tuple[float, str] = (0, "")
+class Cost(NamedTuple):
+    case: str
+    cpu_seconds: float
+    mb_before: float
+    peak_mb: float
+
+    @property
+    def mb(self) -> float:
+        return self.peak_mb - self.mb_before
 
 
 class Watch:
-    def __init__(self, server: Process) -> None:
-        self.server = server
-        self.log = Path(server.log.name).open(errors="replace")  # noqa: SIM115
-        self.first_peak, self.reported_mb = self.peak_mb(), MAX_GROWTH_MB
+    def __init__(self, server: Process, cpu_cap: float) -> None:
+        self.server, self.cpu_cap = server, cpu_cap
+        self.outcomes: collections.Counter[str] = collections.Counter()
+        self.faults: list[str] = []
+        self.costs: list[Cost] = []
 
-    def growth_mb(self) -> float:
-        return self.peak_mb() - self.first_peak
+    def run(self, cases: Iterable[Case], seconds: float) -> list[Figure]:
+        end = time.monotonic() + seconds
+        with Path(self.server.log.name).open(errors="replace") as log:
+            for case in cases:
+                problems = self.attempt(case) if time.monotonic() < end else ["Time is up."]
+                problems += [f"Logged: {line[-1500:]}" for line in log if is_error(line)]
+                if problems:
+                    self.faults.append(f"{name_of(case):.100}")
+                    print(f"\nFault in {name_of(case)}", *problems, sep="\n    ", flush=True)
+                if "Time is up." in problems or not self.server.running:
+                    break
+        return self.figures()
 
-    def peak_mb(self) -> float:
-        """The kernel's high-water mark, which misses no spike between two readings."""
-        status = Path(f"/proc/{self.server.pid}/status").read_text()
-        return int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) / 1024
+    def attempt(self, case: Case) -> list[str]:
+        """What was wrong with it."""
+        pid, problems = self.server.pid, []
+        cpu_before, mb_before = machine.cpu_seconds(pid), reset_peak(pid)
+        try:
+            self.outcomes[case()] += 1
+        except Exception as error:
+            self.outcomes["faulty"] += 1
+            problems.append(f"{error!r:.400}")
+        if not self.server.running:
+            return [*problems, f"The server died, with the status {self.server.wait()}."]
+        cpu = machine.cpu_seconds(pid) - cpu_before
+        self.costs.append(cost := Cost(f"{name_of(case):.100}", cpu, mb_before, peak_mb(pid)))
+        if cpu >= self.cpu_cap or cost.mb >= MAX_MB_FOR_ONE:
+            problems.append(f"It took {cpu:.1f} s of CPU and {cost.mb:.0f} MB.")
+        return problems
 
-    def run(self, cases: Iterable[Case], cpu_cap: float, seconds: float) -> list[Figure]:
-        tally, end = Tally(cpu_cap), time.monotonic() + seconds
-        for case in cases:
-            if time.monotonic() > end:
-                tally.faults.append(f"Out of time before {name_of(case):.100}")
-                break
-            self.attempt(case, tally)
-            if not self.server.running:
-                sys.exit(f"The server died, with the status {self.server.wait()}.")
-        outcomes = ", ".join(f"{count} {name}" for name, count in tally.outcomes.most_common())
-        cpu, dearest = tally.dearest
+    def figures(self) -> list[Figure]:
+        outcomes = ", ".join(f"{count} {name}" for name, count in self.outcomes.most_common())
+        slowest = max(self.costs, key=lambda each: each.cpu_seconds)
+        largest = max(self.costs, key=lambda each: each.mb)
+        growth = max(each.peak_mb for each in self.costs) - self.costs[0].mb_before
         return [
-            Figure("inputs", tally.outcomes.total(), note=outcomes),
-            none_of("faults", tally.faults),
-            Figure("most CPU for one input", cpu, "s", ("<", cpu_cap), dearest),
-            Figure("growth of peak memory so far", self.growth_mb(), "MB", ("<", MAX_GROWTH_MB)),
+            Figure("inputs", self.outcomes.total(), note=outcomes),
+            none_of("faults", self.faults),
+            Figure("most CPU for one", slowest.cpu_seconds, "s", ("<", self.cpu_cap), slowest.case),
+            Figure("most memory for one", largest.mb, "MB", ("<", MAX_MB_FOR_ONE), largest.case),
+            Figure("growth of memory in all", growth, "MB", ("<", MAX_MB_IN_ALL)),
         ]
 
-    def attempt(self, case: Case, tally: Tally) -> None:
-        before, problems = machine.cpu_seconds(self.server.pid), []
-        try:
-            tally.outcomes[case()] += 1
-        except Exception as error:
-            tally.outcomes["faulty"] += 1
-            problems.append(f"{error!r:.400}")
-        if (cpu := machine.cpu_seconds(self.server.pid) - before) >= tally.cpu_cap:
-            problems.append(f"It took {cpu:.1f} s of CPU.")
-        if self.server.running and (growth := self.growth_mb()) > self.reported_mb:
-            self.reported_mb = growth + MAX_GROWTH_MB / 10
-            problems.append(f"Peak memory has grown by {growth:.0f} MB.")
-        problems += [f"Logged: {line[-1500:]}" for line in self.log if is_error(line)]
-        tally.dearest = max(tally.dearest, (cpu, f"{name_of(case):.100}"))
-        if problems:
-            tally.faults.append(f"{name_of(case):.100}")
-            print(f"\nFault in {name_of(case)}", *problems, sep="\n    ", flush=True)
+
+def peak_mb(pid: int) -> float:
+    """Linux's high-water mark, which misses no spike. Children have their own limit."""
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) / 1024
+
+
+def reset_peak(pid: int) -> float:
+    """Lowers the mark to what the process holds now, and returns that."""
+    Path(f"/proc/{pid}/clear_refs").write_text("5")
+    return peak_mb(pid)
 
 
 def is_error(line: str) -> bool:
