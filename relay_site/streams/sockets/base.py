@@ -43,21 +43,6 @@ class Socket(AsyncWebsocketConsumer, Generic[Holder]):
     async def handle_oversized(self, text: str) -> None:
         raise RelayError("body_too_large", "The frame is over the limit of 1 MiB.")
 
-    async def serve(self) -> None:
-        for count in itertools.count(1):
-            if (message := await self._receive())["type"] != "websocket.receive":
-                return
-            try:
-                if (text := message.get("text")) is None:
-                    raise invalid("frame", "Send JSON in text frames, not binary ones.")
-                await (self.handle if frames.fits(text) else self.handle_oversized)(text)
-            except Exception as error:
-                self.refuse(error)
-            if not count % FRAMES_AT_ONCE:
-                await asyncio.sleep(0)  # frames that have arrived are read without a pause
-            while not self.outbox.has_room:  # noqa: ASYNC110
-                await asyncio.sleep(0.01)  # a socket that does not read is not heard
-
     async def __call__(self, scope: Json, receive: Any, send: Any) -> None:
         self.base_send, self._receive, self.token = send, receive, _token_in(scope)
         self.outbox, self._close_code = Outbox(send, lambda: self.hang_up(STALLED)), 0
@@ -87,10 +72,29 @@ class Socket(AsyncWebsocketConsumer, Generic[Holder]):
             await self.close(STOPPING)
 
     async def _live(self) -> None:
+        """Serve until the client leaves, or until `hang_up` brings the timeout forward."""
         with suppress(TimeoutError), closing(self.outbox):
             async with asyncio.timeout(None) as self._life:
                 with revocations.watching(self.caller, lambda: self.hang_up(REVOKED)):
                     await self.serve()
+
+    async def serve(self) -> None:
+        for count in itertools.count(1):
+            if (message := await self._receive())["type"] != "websocket.receive":
+                return
+            await self._read(message.get("text"))
+            if not count % FRAMES_AT_ONCE:
+                await asyncio.sleep(0)  # frames that have arrived are read without a pause
+            while not self.outbox.has_room:  # noqa: ASYNC110
+                await asyncio.sleep(0.01)  # a socket that does not read is not heard
+
+    async def _read(self, text: str | None) -> None:
+        try:
+            if text is None:
+                raise invalid("frame", "Send JSON in text frames, not binary ones.")
+            await (self.handle if frames.fits(text) else self.handle_oversized)(text)
+        except Exception as error:
+            self.refuse(error)
 
     def hang_up(self, code: int) -> None:
         if not self._close_code:
