@@ -1,5 +1,6 @@
 """What all configuration routes do alike: list, create or update by name, read and delete."""
 
+import inspect
 from typing import Any, ClassVar
 
 from django.core.exceptions import ValidationError
@@ -74,7 +75,8 @@ class Configure(ViewSetMixin, ListModelMixin, View):
     @classmethod
     def routes(cls, prefix: str) -> list[URLPattern]:
         """Each `@action` adds a route under the row's own."""
-        actions: Any = cls.get_extra_actions()
+        # Not `get_extra_actions`, which reads `schema` and so loads the OpenAPI generator.
+        actions = [each for _, each in inspect.getmembers_static(cls) if hasattr(each, "mapping")]
         return [
             path(prefix, cls.as_view({"get": "list", "post": "create"})),
             path(f"{prefix}/<id>", cls.as_view({"get": "retrieve", "delete": "destroy"})),
