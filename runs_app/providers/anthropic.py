@@ -2,6 +2,7 @@
 
 import asyncio
 import importlib
+from collections import defaultdict
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -136,7 +137,7 @@ class _Assembly:
     def __init__(self, answer: Answer, say: Callable[[str], None]) -> None:
         self._answer, self._say = answer, say
         self._blocks: dict[int, Json] = {}
-        self._pieces: dict[tuple[int, str], list[str]] = {}
+        self._pieces: dict[tuple[int, str], list[str]] = defaultdict(list)
         self._stop_reason = ""
         self._room = Room()
 
@@ -162,7 +163,7 @@ class _Assembly:
 
     def _add_piece(self, index: int, key: str, piece: str) -> None:
         piece = jsontext.clean_text(piece)
-        self._pieces.setdefault((index, key), []).append(piece)
+        self._pieces[index, key].append(piece)
         if key != "text":
             self._room.take(len(piece))
         elif piece:
