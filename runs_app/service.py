@@ -9,9 +9,9 @@ from runs_app.agents import discover, events_of, prepare_event
 from runs_app.chats import decide_in, run_under_way
 from runs_app.client_tokens import mint
 from runs_app.cursor import Reader
-from runs_app.engine import switchboard
+from runs_app.engine.connected import switchboard
+from runs_app.engine.connected.links import Answer, agent_failure
 from runs_app.engine.execution import draining
-from runs_app.engine.links import Answer, agent_failure
 from runs_app.engine.worker import worker
 from runs_app.follow import Follower
 from runs_app.models import Approval, Run

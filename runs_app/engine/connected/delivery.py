@@ -1,10 +1,10 @@
 """Hands an event to its agent once, and sees it through to its ending."""
 
 from runs_app import topics
+from runs_app.engine.connected.links import Ending, Exchange, agent_failure, links
 from runs_app.engine.connected.record import Record
 from runs_app.engine.connected.waiting import Wait, offline
 from runs_app.engine.execution import Cancelled, Execution
-from runs_app.engine.links import Ending, Exchange, agent_failure, links
 from sessions_app.bus import PROCESS, bus
 from sessions_app.errors import RelayError
 from sessions_app.models import App

@@ -1,7 +1,7 @@
 """What a connected agent's run writes into its log and its session's transcript."""
 
+from runs_app.engine.connected.links import Answer, Ending
 from runs_app.engine.execution import Execution
-from runs_app.engine.links import Answer, Ending
 from runs_app.engine.replay import text_block
 from runs_app.engine.transcript import Kind, Transcript, open_transcript
 from runs_app.engine.windows import load_last

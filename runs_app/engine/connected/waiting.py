@@ -7,8 +7,8 @@ from cachetools import TTLCache
 from django.conf import settings
 
 from runs_app import topics
+from runs_app.engine.connected.links import Address, Ending, Exchange, agent_failure, links
 from runs_app.engine.execution import draining
-from runs_app.engine.links import Address, Ending, Exchange, agent_failure, links
 from runs_app.envelopes import Envelope
 from runs_app.models import Run
 from runs_app.store import handover, presence

@@ -9,8 +9,8 @@ from contextlib import ExitStack, asynccontextmanager, contextmanager
 from cachetools import LRUCache
 
 from runs_app import topics
+from runs_app.engine.connected.links import Ending, Exchange, Link, Wire, links
 from runs_app.engine.execution import draining
-from runs_app.engine.links import Ending, Exchange, Link, Wire, links
 from runs_app.engine.worker import worker
 from runs_app.store import handover, presence
 from runs_app.store.handover import Claim
