@@ -1,10 +1,12 @@
 """Runs the same workloads on Relay and on Agno AgentOS, and prints the ratios beside the targets.
 
-The two take turns, each on a new server and an empty database. Figures are medians, with their
-range in brackets; CPU includes the database's. The exit status is 1 if a target is missed.
+The two take turns on each workload, each time on a new server and an empty database. A ratio is the
+median of the rounds' ratios, so that the machine's slow spells weigh on both sides alike. Ranges
+are in brackets; CPU includes the database's. The exit status is 1 if a target is missed.
 """
 
 import argparse
+import itertools
 import statistics
 import sys
 from collections import defaultdict
@@ -48,12 +50,11 @@ ROWS = [
 def collect(rig: Rig, options: argparse.Namespace) -> Results:
     starters = {"relay": rig.relay, "agno": lambda: agno(rig, options.agno_env)}
     results: Results = defaultdict(list)
-    for round_number in range(1, options.repeat + 1):
-        for server in [options.only] if options.only else starters:
-            print(f"Round {round_number} of {options.repeat}: {server}", file=sys.stderr)
-            with starters[server]() as deployment:
-                for name in options.workload:
-                    results[server, name].append(uvloop.run(measure(deployment, WORKLOADS[name])))
+    servers = [options.only] if options.only else list(starters)
+    for lap, name, server in itertools.product(range(options.repeat), options.workload, servers):
+        print(f"Round {lap + 1} of {options.repeat}: {name} on {server}", file=sys.stderr)
+        with starters[server]() as deployment:
+            results[server, name].append(uvloop.run(measure(deployment, WORKLOADS[name])))
     return results
 
 
@@ -71,12 +72,12 @@ def compared(row: Row, results: Results, database: str) -> Figure:
         if workload == row.workload
     }
     note = ", ".join(f"{server.title()} {spread(found)}" for server, found in values.items())
-    medians = {server: statistics.median(found) for server, found in values.items()}
-    if len(medians) == 1:
-        return Figure(name, sum(medians.values()), note=note)
-    ratio = medians["relay"] / medians["agno"]
+    if len(values) == 1:
+        return Figure(name, statistics.median(*values.values()), note=note)
+    pairs = zip(values["relay"], values["agno"], strict=True)
+    ratios = [ours / theirs if row.more_is_better else theirs / ours for ours, theirs in pairs]
     target = (">=", row.targets[database]) if database in row.targets else None
-    return Figure(name, ratio if row.more_is_better else 1 / ratio, "x", target, note)
+    return Figure(name, statistics.median(ratios), "x", target, note)
 
 
 def cache_share(results: Results) -> list[Figure]:
