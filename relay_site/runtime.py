@@ -72,9 +72,7 @@ class Runtime:
         spawn(repeat(lambda: _on_retention(retention.sweep), every=3600))
         chores.start()
         courier.start()
-        # Modules live for ever, so the collector need not walk them, nor run so often.
-        gc.freeze()
-        gc.set_threshold(20_000)
+        gc.freeze()  # modules live for ever, so the collector need not walk them
 
     async def _stop(self) -> None:
         self.is_stopping.set()

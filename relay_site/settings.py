@@ -1,5 +1,6 @@
 """Django's settings and Relay's own, read from the environment."""
 
+import gc
 import hashlib
 import secrets
 from decimal import Decimal
@@ -12,6 +13,9 @@ import environ
 from relay_site.data_dir import kept_secret
 
 env = environ.Env()
+
+# Here, before the apps load: at Python's own threshold, collecting slows both starts and turns.
+gc.set_threshold(20_000)
 
 # Relay's own settings. docs/settings.md explains each.
 
