@@ -30,10 +30,11 @@ class Pipeline:
 
     def add(self, sql: str, params: Sequence[Any] = ()) -> list[Any]:
         """Returns the list that `send` will fill with the statement's rows."""
-        if self._lacks_begin():
-            self._waiting.append(_Statement(self._name_of("BEGIN"), (), []))
         values = self._adapter.dump_sequence(params, [adapt.PyFormat.TEXT] * len(params))
-        self._waiting.append(statement := _Statement(self._name_of(sql), values, []))
+        statement = _Statement(self._name_of(sql), values, [])
+        if self._lacks_begin():  # only now, since a failure must not leave a BEGIN behind
+            self._waiting.append(_Statement(self._name_of("BEGIN"), (), []))
+        self._waiting.append(statement)
         return statement.rows
 
     def send(self) -> None:

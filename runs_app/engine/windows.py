@@ -14,6 +14,7 @@ from sessions_app.jsontext import Json
 KEPT_BYTES = 2**24
 KEPT_SECONDS = 600
 LINE_OVERHEAD_BYTES = 1000
+PARSED_JSON_FACTOR = 25  # the most that a tool call's input grows by in memory
 
 
 class Line(msgspec.Struct, gc=False):
@@ -60,7 +61,8 @@ def _load(sql: str, *params: str) -> Window:
 
 
 def _bytes_of(window: Window) -> int:
-    return sum([line.size for line in window]) + len(window) * LINE_OVERHEAD_BYTES
+    sizes = [line.size * PARSED_JSON_FACTOR if line.owed else line.size for line in window]
+    return sum(sizes) + len(window) * LINE_OVERHEAD_BYTES
 
 
 _kept: TTLCache[tuple[str, Mark], Window] = TTLCache(KEPT_BYTES, KEPT_SECONDS, getsizeof=_bytes_of)
@@ -78,3 +80,8 @@ def keep(session_id: str, mark: Mark | None, window: Window) -> None:
     if mark and window:
         with suppress(ValueError):  # it is larger than the cache
             _kept[session_id, Mark(mark.trims, window[-1].position + 1)] = window
+
+
+async def forget_old() -> None:
+    """The cache itself would hold on to them, erased or not, until its next use."""
+    _kept.expire()

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from django.conf import settings
 
 from runs_app import follow, topics
-from runs_app.engine import connected, tool_test, turn
+from runs_app.engine import connected, tool_test, turn, windows
 from runs_app.engine.execution import Cancelled, Execution, draining
 from runs_app.engine.survey import Survey
 from runs_app.models import Run
@@ -59,6 +59,7 @@ class Worker:
             spawn(repeat(self._catch_up, every=min(beat, 1))),
             spawn(repeat(self._claim, every=0)),
             spawn(repeat(lambda: in_thread(decisions.expire_overdue), every=1)),
+            spawn(repeat(windows.forget_old, every=10)),
             spawn(repeat(follow.poll, every=0.5)),
         ]
 

@@ -36,10 +36,10 @@ def open_session(caller: Caller, name: str, user_id: str) -> tuple[Session, bool
 
 
 def _check_rate(caller: Caller) -> None:
-    """As many as runs, but counted apart, so that opening a session costs no message its turn."""
+    """As many as runs. A session that has had a run was counted by that limit."""
     limit, since = caller.tenant.runs_per_minute, timezone.now() - timedelta(minutes=1)
-    recent = caller.app.sessions.filter(id__gte=first_id_at("ses", since))
+    recent = caller.app.sessions.filter(id__gte=first_id_at("ses", since), runs=None)
     if oldest := recent.order_by("-id")[limit - 1 : limit].first():
         wait = (oldest.created_at - since).total_seconds()
-        message = f"This app may open {limit} sessions a minute."
+        message = f"This app may open {limit} unused sessions a minute."
         raise RelayError("rate_limited", message, retry_after=wait)

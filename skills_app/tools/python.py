@@ -1,5 +1,6 @@
 """The operator's own tools: typed Python functions under the `tool` decorator."""
 
+import copy
 import inspect
 import typing
 from collections.abc import Callable, Collection
@@ -71,7 +72,8 @@ class PythonTool(LiveTool):
 
     async def run(self, input: Json, call: Call) -> Any:
         try:
-            arguments = dict(self._arguments.model_validate(input))
+            # A copy, because the transcript and the audit log hold the same objects.
+            arguments = dict(self._arguments.model_validate(copy.deepcopy(input)))
         except pydantic.ValidationError as error:
             problems = [f"{each['loc'][0]}: {each['msg']}" for each in error.errors()]
             raise ToolError("; ".join(problems)) from None

@@ -39,3 +39,9 @@ def test_requests_at_once_do_not_slip_past_the_rate(new_tenant):
     chat = new_tenant(rate_limit_per_minute=3).chat
     puts = [in_background(chat.put, f"/v1/sessions/{n}", {}) for n in range(8)]
     assert sorted(put.result().status_code for put in puts) == [201] * 3 + [429] * 5
+
+
+def test_sessions_that_messages_made_do_not_count(new_tenant):
+    tenant = new_tenant(rate_limit_per_minute=1)
+    tenant.chat.say("Hello", "one")
+    ok(tenant.chat.put("/v1/sessions/two", {}), 201)

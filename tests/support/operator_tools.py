@@ -35,3 +35,10 @@ async def dawdle() -> None:
 @tool(read_only=True, tenants=["head-office"])
 def read_payroll() -> None:
     """Is for one tenant only."""
+
+
+@tool(read_only=True)
+def narrow(query: dict) -> int:
+    """Changes its argument."""
+    query["filters"].append("added")
+    return len(query["filters"])

@@ -58,3 +58,10 @@ def test_a_tool_that_is_not_read_only_needs_approval_and_gets_typed_values(tenan
 def test_a_tool_for_other_tenants_cannot_be_named(tenant, name):
     response = tenant.admin.post("/v1/skills", {"name": "helper", "toolNames": [name]})
     assert refusal(response) == (400, "invalid_body")
+
+
+def test_a_function_that_changes_its_argument_changes_no_record_of_the_call(tenant):
+    tenant.skill(toolNames=["narrow"])
+    [call] = tenant.chat.say(script(use("narrow", query={"filters": []})))["tool_calls"]
+    assert (call["input"], call["output"]) == ({"query": {"filters": []}}, 1)
+    assert "added" not in tenant.last_request()
