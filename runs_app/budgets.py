@@ -12,7 +12,7 @@ from sessions_app.errors import RelayError
 from skills_app.catalog import Catalog
 
 MIN_OUTPUT_TOKENS = 256
-# Prose takes about four bytes a token. Holding for two covers dense text as well.
+# Half of the usual, which covers dense text as well.
 BYTES_PER_TOKEN = 2
 
 _NAMES = {"all": "The tenant's budget", "operator": "The operator's cap for this tenant"}

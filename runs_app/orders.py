@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from runs_app.budgets import Hold, hold_for
-from runs_app.providers.base import Model
+from runs_app.providers.base import Model, likely_tokens
 from runs_app.providers.choice import choose_model
 from sessions_app.callers import Caller
 from sessions_app.errors import RelayError, not_found
@@ -78,7 +78,7 @@ def _order(caller: Caller, ask: Ask, catalog: Catalog) -> Order:
     model = choose_model(catalog, plan.tier, ask.model)
     size = plan.size + len(ask.prompt.encode())
     size += sum(len(message["content"].encode()) for message in ask.history or ())
-    if size // 4 > model.window:
+    if likely_tokens(size) > model.window:
         message = f"The prompt and its skills exceed the {model.window:,} tokens of {model.name}."
         raise RelayError("prompt_too_long", message)
     return Order(

@@ -5,7 +5,7 @@ from runs_app.engine.model_calls import ModelCall
 from runs_app.engine.replay import replayed, text_block
 from runs_app.engine.transcript import Transcript
 from runs_app.engine.windows import Line
-from runs_app.providers.base import Model, Request
+from runs_app.providers.base import USUAL_BYTES_PER_TOKEN, Model, Request
 from sessions_app import jsontext
 from sessions_app.models.sessions import role_of
 
@@ -42,7 +42,7 @@ async def compact(
     ]
     text = _as_lines(old, _max_bytes(model))
     asked = [{"role": "user", "content": [text_block(text)]}]
-    request = Request(model.name, INSTRUCTIONS, [], asked, SUMMARY_TOKENS)
+    request = Request(model.api_name, INSTRUCTIONS, [], asked, SUMMARY_TOKENS)
     answer = await ModelCall(execution, model, request, len(text.encode()), aloud=False).ask(1)
     summary = answer.text.strip() if answer.stop != "content_filter" else ""
     if not (summary or must):
@@ -53,7 +53,7 @@ async def compact(
 
 
 def _max_bytes(model: Model) -> int:
-    return int(min(model.window * WINDOW_SHARE, MAX_TOKENS) * 4)
+    return int(min(model.window * WINDOW_SHARE, MAX_TOKENS) * USUAL_BYTES_PER_TOKEN)
 
 
 def _cut(window: list[Line], full_size: int) -> int:

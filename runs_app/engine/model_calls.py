@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from runs_app.budgets import hold_for, quota_exceeded
 from runs_app.engine.execution import Execution
-from runs_app.providers.base import Answer, Model, ProviderError, Request
+from runs_app.providers.base import Answer, Model, ProviderError, Request, likely_tokens
 from runs_app.store.journal import OpenCall
 
 ATTEMPTS = 4
@@ -38,15 +38,13 @@ class ModelCall:
 
     async def _attempt(self) -> Answer:
         execution, answer, outcome = self.execution, Answer(), "interrupted"
-        request = replace(self.request, model=self.model.api_name, max_tokens=await self._reserve())
+        request = replace(self.request, max_tokens=await self._reserve())
         execution.begin_text()
         execution.before_checkpoint = lambda: self._note_usage(answer)
         started = time.monotonic()
         try:
             async with execution.interruptible():
-                say = execution.say if self.aloud else _drop
-                # A task of its own, so that each token resumes a short chain of coroutines.
-                await asyncio.create_task(self.model.provider.stream(request, answer, say))
+                await self._stream(request, answer)
             outcome = answer.stop or outcome
         except ProviderError:
             outcome = "failed"
@@ -61,6 +59,16 @@ class ModelCall:
                 execution.begin_text()
         return answer
 
+    async def _stream(self, request: Request, answer: Answer) -> None:
+        say = self.execution.say if self.aloud else _drop
+        try:
+            # A task of its own, so that each token resumes a short chain of coroutines.
+            await asyncio.create_task(self.model.provider.stream(request, answer, say))
+        except asyncio.CancelledError:
+            if not answer.has_prompt_count:  # the provider may bill a request that is given up
+                answer.tokens_in = likely_tokens(self.size)
+            raise
+
     async def _reserve(self) -> int:
         """Commit, holding money for the call. Returns how many tokens it may write."""
         execution, run, wait = self.execution, self.execution.run, 0.02
@@ -68,7 +76,7 @@ class ModelCall:
             execution.stop_if_cancelled()
             hold = hold_for(execution.catalog, run.key_id, self.model, self.size)
             # Should the process die before the model says otherwise, the prompt is charged.
-            guess = self._counts(Answer(tokens_in=self.size // 4))
+            guess = self._counts(Answer(tokens_in=likely_tokens(self.size)))
             run.open_call = OpenCall(
                 model=self.model.name, accounts=list(hold.limits), counts=guess
             )
@@ -81,19 +89,12 @@ class ModelCall:
 
     def _note_usage(self, answer: Answer) -> None:
         if answer.stop is None:  # providers count the output only at the end
-            answer = replace(
-                answer, tokens_out=max(answer.tokens_out, self.execution.text_length // 4)
-            )
+            seen = likely_tokens(self.execution.text_length)
+            answer = replace(answer, tokens_out=max(answer.tokens_out, seen))
         self.execution.run.open_call["counts"] = self._counts(answer)
 
     def _counts(self, answer: Answer) -> dict[str, int]:
-        return {
-            "tokens_in": answer.tokens_in,
-            "tokens_out": answer.tokens_out,
-            "cache_read_tokens": answer.cache_read_tokens,
-            "cache_write_tokens": answer.cache_write_tokens,
-            "cost": self.model.cost_of(answer),
-        }
+        return answer.counts | {"cost": self.model.cost_of(answer)}
 
     async def _sleep(self, seconds: float) -> None:
         async with self.execution.interruptible():

@@ -18,8 +18,6 @@ from sessions_app.errors import RelayError
 from skills_app.context.base import Question
 from skills_app.context.resolver import resolve
 
-MAX_CALLS_IN_ROUND = 128
-
 
 async def drive(execution: Execution) -> None:
     """Work on the run from wherever it stands: new, decided on, or cut off by a crash."""
@@ -116,7 +114,7 @@ class Turn:
 
     def _call(self, model: Model) -> ModelCall:
         plan, messages = self._plan, for_model(self._transcript.window, self._signer)
-        request = Request(model.name, plan.system, plan.offered, messages, model.max_tokens)
+        request = Request(model.api_name, plan.system, plan.offered, messages, model.max_tokens)
         return ModelCall(self._execution, model, request, plan.size + self._transcript.size)
 
     @property
@@ -131,8 +129,7 @@ class Turn:
         run, transcript = self._run, self._transcript
         run.text, run.crashes = answer.text, 0
         uses = [block for block in answer.blocks if block["type"] == "tool_use"]
-        may_call = run.rounds < self._plan.max_steps and len(uses) <= MAX_CALLS_IN_ROUND
-        if answer.stop == "tool_use" and uses and may_call:
+        if answer.stop == "tool_use" and uses and run.rounds < self._plan.max_steps:
             run.rounds += 1
             transcript.owed += [self._calls.request(block).id for block in uses]
             for block in uses:  # the gate refuses such a call, and no model API would take it back

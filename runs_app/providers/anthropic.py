@@ -172,7 +172,7 @@ class _Assembly:
     def _count(self, usage: Json) -> None:
         for theirs, ours in _COUNTS.items():
             if usage.get(theirs) is not None:
-                setattr(self._answer, ours, min(max(int(usage[theirs]), 0), 10**9))
+                setattr(self._answer, ours, int(usage[theirs]))
 
     def _finish(self) -> None:
         stop = _STOPS.get(self._stop_reason, "length")

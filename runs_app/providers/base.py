@@ -9,6 +9,15 @@ from sessions_app.jsontext import Json
 
 Stop = Literal["stop", "tool_use", "length", "content_filter"]
 
+# Prose takes about this much. Budgets hold money for denser text.
+USUAL_BYTES_PER_TOKEN = 4
+# More than any call of Relay's can use. It keeps sums of money within 64 bits.
+MAX_COUNT = 2_000_000
+
+
+def likely_tokens(size: int) -> int:
+    return size // USUAL_BYTES_PER_TOKEN
+
 
 @dataclass(frozen=True)
 class Request:
@@ -29,6 +38,16 @@ class Answer:
     tokens_out: int = 0
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """Within bounds, whatever the provider has claimed."""
+        names = ("tokens_in", "tokens_out", "cache_read_tokens", "cache_write_tokens")
+        return {name: min(max(getattr(self, name), 0), MAX_COUNT) for name in names}
+
+    @property
+    def has_prompt_count(self) -> bool:
+        return max(self.tokens_in, self.cache_read_tokens, self.cache_write_tokens) > 0
 
     @property
     def text(self) -> str:
@@ -84,11 +103,11 @@ class Model:
         )
 
     def cost_of(self, answer: Answer) -> int:
-        read, written = answer.cache_read_tokens, answer.cache_write_tokens
-        price = self.price_at(answer.tokens_in + read + written)
+        new, out, read, written = answer.counts.values()
+        price = self.price_at(new + read + written)
         return round(
-            answer.tokens_in * price.input
-            + answer.tokens_out * price.output
+            new * price.input
+            + out * price.output
             + read * price.cache_read
             + written * price.cache_write
         )

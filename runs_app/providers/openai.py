@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import msgspec
 
 from runs_app.providers import failures
-from runs_app.providers.base import Answer, Request, Stop
+from runs_app.providers.base import Answer, Request, Stop, likely_tokens
 from runs_app.providers.prices import vendor_at
 from runs_app.providers.remote import Remote
 from runs_app.providers.vetting import MAX_BLOCKS, Room
@@ -40,7 +40,7 @@ class OpenAI(Remote):
         body = jsontext.encode(self._body(request))
         async with self.post("/chat/completions", headers, body) as events:
             # The true count comes last, so a call that is cut off would otherwise be free.
-            answer.tokens_in = len(body) // 4
+            answer.tokens_in = likely_tokens(len(body))
             async for event in events:
                 assembly.add(msgspec.convert(event, _Chunk))
             assembly.finish()

@@ -5,7 +5,7 @@ import re
 import secrets
 from collections.abc import Callable
 
-from runs_app.providers.base import Answer, Provider, ProviderError, Request
+from runs_app.providers.base import Answer, Provider, ProviderError, Request, likely_tokens
 from runs_app.providers.failures import explained, malformed, too_large
 from sessions_app import jsontext
 from sessions_app.jsontext import Json
@@ -13,10 +13,7 @@ from sessions_app.jsontext import Json
 MAX_SECONDS = 900
 MAX_ANSWER_BYTES = 2**20
 MAX_BLOCKS = 128
-# More than any call of Relay's can use. It keeps sums of money within 64 bits.
-MAX_TOKENS = 2_000_000
 
-_COUNTS = ("tokens_in", "tokens_out", "cache_read_tokens", "cache_write_tokens")
 _SHAPES: dict[str, dict[str, type]] = {
     "text": {"text": str},
     "thinking": {"thinking": str, "signature": str},
@@ -58,9 +55,6 @@ class Vetted(Provider):
         except TimeoutError:
             message = f"The model provider took more than {MAX_SECONDS} seconds to answer."
             raise ProviderError(message) from None
-        finally:
-            for name in _COUNTS:
-                setattr(answer, name, min(max(getattr(answer, name), 0), MAX_TOKENS))
         _estimate_missing_usage(answer, request)
 
 
@@ -106,9 +100,8 @@ def _make_portable(use: Json, taken: set[str]) -> None:
 
 def _estimate_missing_usage(answer: Answer, request: Request) -> None:
     """A server that counts nothing must not make its model free."""
-    if not (answer.tokens_in or answer.cache_read_tokens or answer.cache_write_tokens):
-        answer.tokens_in = (
-            len(jsontext.encode([request.system, request.tools, request.messages])) // 4
-        )
-    if answer.blocks and not answer.tokens_out:
-        answer.tokens_out = len(jsontext.encode(answer.blocks)) // 4
+    if not answer.has_prompt_count:
+        prompt = jsontext.encode([request.system, request.tools, request.messages])
+        answer.tokens_in = likely_tokens(len(prompt))
+    if answer.blocks and answer.tokens_out <= 0:
+        answer.tokens_out = likely_tokens(len(jsontext.encode(answer.blocks)))

@@ -118,3 +118,11 @@ def test_cancelling_a_finished_run_changes_nothing(tenant):
     before = tenant.chat.run(run_id)
     assert ok(tenant.chat.cancel(run_id))["status"] == "done"
     assert tenant.chat.run(run_id) == before
+
+
+def test_a_call_cancelled_before_the_model_responds_is_charged_for_its_prompt(tenant, gate):
+    run_id = tenant.chat.queue("word " * 800 + script({"hold": gate.name}))
+    gate.wait_arrived()
+    ok(tenant.chat.cancel(run_id))
+    usage = tenant.chat.wait(run_id, "cancelled")["usage"]
+    assert 1000 < usage["tokens_in"] < 1200 and usage["cost_usd"] > 0
