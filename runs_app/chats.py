@@ -1,12 +1,10 @@
 """For clients that know a session but not its runs: what is under way, and deciding within it."""
 
-from collections.abc import Iterable
 
-from django.db import transaction
 
 from runs_app.models import Approval, Run
-from runs_app.store.decisions import Decision, decide
-from sessions_app.errors import RelayError, invalid, not_found
+from runs_app.store.decisions import Decision, decide_all
+from sessions_app.errors import invalid, not_found
 from sessions_app.models import Session
 
 
@@ -19,7 +17,7 @@ def decide_in(session: Session, decisions: list[Decision]) -> tuple[Run, str]:
     """Returns the calls' run as it is afterwards, and the cursor before their first request."""
     call_ids = {decision.tool_call_id for decision in decisions}
     run_id = _run_that_asked(session, call_ids)
-    _decide_all(session, run_id, decisions)
+    decide_all(session.tenant, run_id, decisions)
     run = session.runs.get(pk=run_id)
     requests = run.events.filter(type="tool_awaiting_approval")
     first = min(each.seq for each in requests if each.data["tool_call_id"] in call_ids)
@@ -34,14 +32,3 @@ def _run_that_asked(session: Session, call_ids: set[str | None]) -> str:
     if len(set(run_ids.values())) > 1:
         raise invalid("messages", "One message holds approvals of several runs.")
     return run_ids.popitem()[1]
-
-
-@transaction.atomic
-def _decide_all(session: Session, run_id: str, decisions: Iterable[Decision]) -> None:
-    """Together, so that the run wakes once. An earlier decision stands, and the run tells it."""
-    for decision in decisions:
-        try:
-            decide(session.tenant, run_id, decision)
-        except RelayError as error:
-            if error.code != "already_decided":
-                raise

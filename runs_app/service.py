@@ -16,7 +16,7 @@ from runs_app.engine.worker import worker
 from runs_app.follow import Follower
 from runs_app.models import Approval, Run
 from runs_app.orders import Ask, Order, prepare, prepare_tool_test
-from runs_app.store.admission import Admitted, Application
+from runs_app.store.admission import Arrival
 from runs_app.store.decisions import Decision, decide
 from runs_app.store.endings import cancel
 from runs_app.store.erasure import erase_session, erase_tenant, erase_user
@@ -30,7 +30,6 @@ from skills_app.context.base import Question
 from skills_app.context.resolver import resolve
 
 __all__ = [
-    "Admitted",
     "Answer",
     "Ask",
     "Decision",
@@ -64,7 +63,7 @@ __all__ = [
 _refused: LRUCache[tuple[int, int], tuple[float, str]] = LRUCache(10_000)
 
 
-async def start(order: Order, *, queue: bool = False) -> Admitted:
+async def start(order: Order, *, queue: bool = False) -> Run:
     """Store the run. Unless it is to be queued or must wait its turn, this process begins it."""
     if draining.is_set() and not queue:
         raise RelayError("unavailable", "This process is stopping. Try again.", retry_after=1)
@@ -73,14 +72,14 @@ async def start(order: Order, *, queue: bool = False) -> Admitted:
     if (wait := until - time.monotonic()) > 0 and not order.ask.idempotency_key:
         raise RelayError("rate_limited", why, retry_after=wait)
     try:
-        admitted = await writer.write(Application(order, not queue))
+        run, mark = await writer.write(Arrival(order, not queue))
     except RelayError as error:
         if error.code == "rate_limited" and error.retry_after:
             _refused[app] = (time.monotonic() + error.retry_after, error.message)
         raise
-    if admitted.mark:
-        worker.launch(admitted.run, order, admitted.mark)
-    return admitted
+    if mark:
+        worker.launch(run, order, mark)
+    return run
 
 
 def follow(run_id: str, cursor: str = "", *, live_text: bool = True) -> Follower:

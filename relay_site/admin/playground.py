@@ -61,7 +61,7 @@ def playground(request: HttpRequest, skill: Skill) -> HttpResponse:
     order = service.prepare(caller, ask)
 
     async def start() -> Json:
-        return _addresses((await service.start(order)).run)
+        return _addresses(await service.start(order))
 
     return later(start, status=202)
 
@@ -104,7 +104,7 @@ class _StartTest(Consumer):
         self._order, self._page = order, page
 
     async def handle(self, body: bytes) -> None:
-        run = (await service.start(self._order)).run
+        run = await service.start(self._order)
         await self.respond(redirect(f"{self._page}?run={run.pk}"))
 
 

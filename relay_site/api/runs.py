@@ -77,7 +77,7 @@ class Runs(RunView, ListAPIView):
         order = service.prepare(self.caller, ask_of(request, body, body.get("session_id")))
 
         async def queue() -> Any:
-            run = (await service.start(order, queue=True)).run
+            run = await service.start(order, queue=True)
             handoff["X-Run-Id"] = run.id
             logs.note(run_id=run.id)
             return await in_thread(self.shown, run.id)

@@ -1,13 +1,12 @@
 """OpenAI's chat completions, whole or in chunks."""
 
-from relay_site.streams.encoder import Encoder, failure_of
+from relay_site.streams.encoder import DONE_LINE, Encoder, data_line, failure_of
 from runs_app.events import Done, RunEvent, UsageTotals
 from runs_app.models import Run
 from sessions_app.errors import RelayError
 from sessions_app.jsontext import Json, for_wire
 
 RESTART = "\n\n[The answer was interrupted, and starts again.]\n\n"
-_END = "data: [DONE]\n\n"
 
 
 class Completion(Encoder):
@@ -145,20 +144,18 @@ class CompletionChunks(Completion):
         return said_less + super()._end_paragraph()
 
     def _fail(self, error: RelayError) -> str:
-        return _data({"error": {"type": error.type, "code": error.code, "message": error.message}})
+        return data_line(
+            {"error": {"type": error.type, "code": error.code, "message": error.message}}
+        )
 
     def _end(self, done: Done) -> str:
         last = self._chunk({}, _finish_reason(done), relay=self._outcome(done))
         usage = self._body("chat.completion.chunk", []) | {"usage": _usage(done["usage"])}
-        return last + (_data(usage) if self._with_usage else "") + _END
+        return last + (data_line(usage) if self._with_usage else "") + DONE_LINE
 
     def _chunk(self, delta: Json, finish_reason: str | None = None, **more: Json) -> str:
         choice = {"index": 0, "delta": delta, "finish_reason": finish_reason}
-        return _data(self._body("chat.completion.chunk", [choice]) | more)
-
-
-def _data(value: Json) -> str:
-    return f"data: {for_wire(value)}\n\n"
+        return data_line(self._body("chat.completion.chunk", [choice]) | more)
 
 
 def _finish_reason(done: Done) -> str:

@@ -6,6 +6,9 @@ from typing import ClassVar
 from runs_app.events import Error, RunEvent
 from runs_app.models import Run
 from sessions_app.errors import RelayError
+from sessions_app.jsontext import Json, for_wire
+
+DONE_LINE = "data: [DONE]\n\n"
 
 
 class Encoder(ABC):
@@ -36,3 +39,7 @@ def failure_of(event: Error) -> RelayError:
 
 def message_id(run: Run) -> str:
     return run.id.replace("run_", "msg_")
+
+
+def data_line(value: Json) -> str:
+    return f"data: {for_wire(value)}\n\n"

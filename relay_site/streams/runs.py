@@ -9,7 +9,7 @@ from relay_site.streams.encoder import Encoder
 from relay_site.streams.handoff import Consumer
 from runs_app import service
 from runs_app.cursor import Frame
-from runs_app.events import LAST, Paused
+from runs_app.events import LAST
 from runs_app.follow import Follower
 from runs_app.models import Run
 from sessions_app import logs, revocations
@@ -24,28 +24,26 @@ STREAM_HEADERS = {"Cache-Control": "no-cache, no-transform", "X-Accel-Buffering"
 Format = Callable[[Run], Encoder]
 
 
-class RunConsumer(Consumer):
-    """Sends a run's events after a cursor, until the run is final."""
+class _Sender(Consumer):
+    """Sends a run's events until it is final or, with `ends_at_pause`, waits for a decision."""
 
-    def __init__(
-        self, credential: revocations.Credential, format: Format, run: Run, cursor: str = ""
-    ) -> None:
-        self._credential, self._format, self._run, self._cursor = credential, format, run, cursor
+    ends_at_pause = False
+
+    def __init__(self, credential: revocations.Credential, format: Format) -> None:
+        self._credential, self._format = credential, format
         self._is_complete = self._client_left = self._is_revoked = False
         self._sends = 0  # odd while one is under way
 
-    @property
-    def was_abandoned(self) -> bool:
-        return (self._client_left or self._is_revoked) and not self._is_complete
-
-    async def handle(self, body: bytes) -> None:
-        self.head["X-Run-Id"] = self._run.id
-        logs.note(run_id=self._run.id)
-        encoder = self._format(self._run)
+    async def send_run(self, run: Run, cursor: str = "") -> None:
+        # It passes over the pauses that the run has already come out of.
+        self._first_pause = run.seq + (run.status != "awaiting_approval")
+        self.head["X-Run-Id"] = run.id
+        logs.note(run_id=run.id)
+        encoder = self._format(run)
         for name, value in encoder.headers.items():
             self.head[name] = value
         with (
-            service.follow(self._run.id, self._cursor, live_text=encoder.streams) as follower,
+            service.follow(run.id, cursor, live_text=encoder.streams) as follower,
             revocations.watching(self._credential, lambda: self._revoke(follower)),
         ):
             leaving = spawn(self._notice_leaving(follower))
@@ -56,13 +54,15 @@ class RunConsumer(Consumer):
             finally:
                 leaving.cancel()
 
-    def select(self, frames: list[Frame]) -> list[Frame]:
+    def _encode(self, frames: list[Frame], encoder: Encoder) -> str:
+        if self.ends_at_pause:
+            frames = _ended_at_pause(frames, self._first_pause)
         self._is_complete = bool(frames) and frames[-1][1]["type"] in LAST
-        return frames
+        return "".join([encoder.encode(*frame) for frame in frames])
 
     async def _answer(self, follower: Follower, encoder: Encoder) -> None:
         async for frames in follower:
-            text = "".join([encoder.encode(*frame) for frame in self.select(frames)])
+            text = self._encode(frames, encoder)
             if self._is_complete:
                 return await self.respond(HttpResponse(text, content_type="application/json"))
         raise self._why_cut_short()
@@ -83,7 +83,7 @@ class RunConsumer(Consumer):
             async with asyncio.timeout(None) as patience:
                 self._watch_for_stall(patience, self._sends)
                 async for frames in follower:
-                    text = "".join([encoder.encode(*frame) for frame in self.select(frames)])
+                    text = self._encode(frames, encoder)
                     await self._send_text(text if frames else KEEP_ALIVE)
                     if self._is_complete:
                         return
@@ -118,39 +118,47 @@ class RunConsumer(Consumer):
         follower.stop()
 
 
-class TurnConsumer(RunConsumer):
-    """Sends a run's events until it is final or waits for a decision."""
+def _ended_at_pause(frames: list[Frame], first_pause: int) -> list[Frame]:
+    for at, (cursor, event) in enumerate(frames):
+        if event["type"] == "paused" and int(cursor) >= first_pause:
+            return [
+                *frames[: at + 1],
+                (cursor, {"type": "usage", "usage": event["usage"], "model": event["model"]}),
+                (cursor, {"type": "done", "usage": event["usage"], "finish_reason": "tool_calls"}),
+            ]
+    return frames
+
+
+class RunConsumer(_Sender):
+    """Sends a run that exists, from a cursor."""
+
+    def __init__(
+        self, credential: revocations.Credential, format: Format, run: Run, cursor: str = ""
+    ) -> None:
+        super().__init__(credential, format)
+        self._run, self._cursor = run, cursor
 
     async def handle(self, body: bytes) -> None:
-        # It passes over the pauses that the run has already come out of.
-        self._first_pause = self._run.seq + (self._run.status != "awaiting_approval")
-        await super().handle(body)
-
-    def select(self, frames: list[Frame]) -> list[Frame]:
-        for at, (cursor, event) in enumerate(frames):
-            if event["type"] == "paused" and int(cursor) >= self._first_pause:
-                return super().select(frames[: at + 1] + _ending_of(cursor, event))
-        return super().select(frames)
+        await self.send_run(self._run, self._cursor)
 
 
-def _ending_of(cursor: str, pause: Paused) -> list[Frame]:
-    return [
-        (cursor, {"type": "usage", "usage": pause["usage"], "model": pause["model"]}),
-        (cursor, {"type": "done", "usage": pause["usage"], "finish_reason": "tool_calls"}),
-    ]
+class TurnConsumer(RunConsumer):
+    ends_at_pause = True
 
 
-class MessageConsumer(Consumer):
+class MessageConsumer(_Sender):
     """Starts a run, and sends its turn."""
 
+    ends_at_pause = True
+
     def __init__(self, order: service.Order, format: Format, *, cancel_on_disconnect: bool) -> None:
-        self._order, self._format, self._cancels = order, format, cancel_on_disconnect
+        super().__init__(order.caller, format)
+        self._order, self._cancels = order, cancel_on_disconnect
 
     async def handle(self, body: bytes) -> None:
-        run = (await service.start(self._order)).run
-        turn = TurnConsumer(self._order.caller, self._format, run)
+        run = await service.start(self._order)
         try:
-            await turn(self.scope, self.receive, self.base_send)
+            await self.send_run(run)
         finally:
-            if self._cancels and turn.was_abandoned:
+            if self._cancels and not self._is_complete and (self._client_left or self._is_revoked):
                 await patiently(lambda: service.cancel(run.tenant_id, run.id, unless_paused=True))

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
-from relay_site.streams.encoder import Encoder, failure_of, message_id
+from relay_site.streams.encoder import DONE_LINE, Encoder, data_line, failure_of, message_id
 from runs_app.events import ApprovalDecided, Done, RunEvent, ToolResult
 from runs_app.models import Run
 from sessions_app import jsontext
 from sessions_app.errors import RelayError
-from sessions_app.jsontext import Json, for_wire
+from sessions_app.jsontext import Json
 
 _FINISH_REASONS = {
     "stop": "stop",
@@ -16,7 +16,6 @@ _FINISH_REASONS = {
     "content_filter": "content-filter",
     "tool_calls": "tool-calls",
 }
-_END = "data: [DONE]\n\n"
 
 
 class UiChunks(Encoder):
@@ -32,16 +31,16 @@ class UiChunks(Encoder):
 
     def opening(self) -> str:
         metadata = {"run_id": self.run.id}
-        return _data(
+        return data_line(
             {"type": "start", "messageId": message_id(self.run), "messageMetadata": metadata}
         )
 
     def encode(self, cursor: str, event: RunEvent) -> str:
-        text = "".join(map(_data, self.chunks(event)))
-        return text + _END if event["type"] in ("done", "error") else text
+        text = "".join(map(data_line, self.chunks(event)))
+        return text + DONE_LINE if event["type"] in ("done", "error") else text
 
     def cut_short(self, error: RelayError) -> str:
-        return _data(_error(error)) + _END
+        return data_line(_error(error)) + DONE_LINE
 
     def chunks(self, event: RunEvent) -> Iterator[Json]:
         match event["type"]:
@@ -123,10 +122,6 @@ class UiChunks(Encoder):
             "finishReason": _FINISH_REASONS.get(done["finish_reason"], "other"),
             "messageMetadata": {"usage": done["usage"], "finish_reason": done["finish_reason"]},
         }
-
-
-def _data(chunk: Json) -> str:
-    return f"data: {for_wire(chunk)}\n\n"
 
 
 def _call(id: str, name: str, input: Any) -> Json:

@@ -58,6 +58,7 @@ class Run(Counts):
     # a process that has lost the run.
     stamp = models.BigIntegerField(default=0)
     seq = models.PositiveIntegerField(default=0, help_text="The number of its last event.")
+    # Of tool calls, or 1 once a connected agent may have the event. At 0 it has had no effect.
     rounds = models.PositiveSmallIntegerField(default=0)
     crashes = models.PositiveSmallIntegerField(default=0, help_text="Since its last finished step.")
     # While a model call is open: the money held for it, and what to charge should its process die.

@@ -52,14 +52,13 @@ class Mark(NamedTuple):
     length: int = 0
 
 
-class Application(NamedTuple):
+class Arrival(NamedTuple):
     order: Order
     may_start_here: bool
 
 
 class Admitted(NamedTuple):
     run: Run
-    is_repeat: bool = False
     mark: Mark | None = None  # of its session, if the run is to start here
 
 
@@ -73,14 +72,14 @@ class _Seat:
     is_new: bool = False
 
 
-def admit(applications: list[Application], accounts: Accounts) -> list[Admitted | Exception]:
-    if not applications:
+def admit(arrivals: list[Arrival], accounts: Accounts) -> list[Admitted | Exception]:
+    if not arrivals:
         return []
-    desk = _Desk([order for order, _ in applications], accounts)
+    desk = _Desk([order for order, _ in arrivals], accounts)
     results: list[Admitted | Exception] = []
-    for application in applications:
+    for arrival in arrivals:
         try:
-            results.append(desk.admit(*application))
+            results.append(desk.admit(*arrival))
         except RelayError as refusal:
             results.append(refusal)
     desk.save()
@@ -119,7 +118,7 @@ class _Desk:
 
     def admit(self, order: Order, may_start_here: bool) -> Admitted:
         if earlier := self._earlier_run(order):
-            return Admitted(earlier, is_repeat=True)
+            return Admitted(earlier)
         if order.refusal:
             raise order.refusal
         tenant, seat = order.catalog.tenant, self._seat_for(order)

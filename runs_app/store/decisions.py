@@ -38,6 +38,17 @@ def decide(tenant: Tenant, run_id: str, decision: Decision) -> Approval:
 
 
 @transaction.atomic
+def decide_all(tenant: Tenant, run_id: str, decisions: list[Decision]) -> None:
+    """Together, so that the run wakes once. An earlier decision stands, and the run tells it."""
+    for decision in decisions:
+        try:
+            decide(tenant, run_id, decision)
+        except RelayError as error:
+            if error.code != "already_decided":
+                raise
+
+
+@transaction.atomic
 def _decide(tenant: Tenant, run_id: str, decision: Decision) -> Approval:
     lock_tenants(tenant.pk)
     approval = _open_approval(tenant, run_id, decision)

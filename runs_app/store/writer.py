@@ -4,7 +4,7 @@ import asyncio
 from typing import Any, overload
 
 from runs_app.budgets import Hold
-from runs_app.store.admission import Admitted, Application, admit
+from runs_app.store.admission import Admitted, Arrival, admit
 from runs_app.store.journal import Step
 from runs_app.store.locks import lock_tenants
 from runs_app.store.spending import Accounts
@@ -16,7 +16,7 @@ from sessions_app.database import AWAY, Threads
 MAX_BATCH = 256
 GATHER_SECONDS = 0.002
 
-Job = Application | Step
+Job = Arrival | Step
 
 on_writer = Threads("writer", 1)
 
@@ -27,7 +27,7 @@ class Writer:
         self._is_writing = False
 
     @overload
-    def write(self, job: Application) -> asyncio.Future[Admitted]: ...
+    def write(self, job: Arrival) -> asyncio.Future[Admitted]: ...
     @overload
     def write(self, job: Step) -> asyncio.Future[Standing]: ...
     def write(self, job: Job) -> asyncio.Future[Any]:
@@ -68,7 +68,7 @@ def _commit(jobs: list[Job]) -> list[Any]:
     lock_tenants(*(tenant_id for tenant_id, _ in holds))
     accounts = Accounts((tenant_id, hold) for tenant_id, hold in holds if hold)
     standings = iter(write_steps([job for job in jobs if isinstance(job, Step)], accounts))
-    admissions = iter(admit([job for job in jobs if isinstance(job, Application)], accounts))
+    admissions = iter(admit([job for job in jobs if isinstance(job, Arrival)], accounts))
     accounts.save()
     return [next(standings if isinstance(job, Step) else admissions) for job in jobs]
 

@@ -77,7 +77,7 @@ class AppSocket(Socket[Caller]):
                 self.authenticate(), agent_id, _envelope_in(frame, text), key
             )
         )
-        run = (await service.start(order)).run
+        run = await service.start(order)
         replies = Replies(run, self.caller.app.name)
         if run.id not in self._following:
             self._follow(replies)
