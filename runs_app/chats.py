@@ -1,7 +1,5 @@
 """For clients that know a session but not its runs: what is under way, and deciding within it."""
 
-
-
 from runs_app.models import Approval, Run
 from runs_app.store.decisions import Decision, decide_all
 from sessions_app.errors import invalid, not_found

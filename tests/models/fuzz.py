@@ -129,7 +129,7 @@ async def outcome(server, provider, reply):
     except ProviderError as error:
         return str(error)
     finally:
-        counts = [count for name, count in vars(answer).items() if "tokens" in name]
+        counts = answer.counts.values()
         assert all(type(count) is int and 0 <= count <= 2_000_000 for count in counts), counts
         assert b"\0" not in "".join(said).encode()
     check(answer)
@@ -139,7 +139,7 @@ async def outcome(server, provider, reply):
 def check(answer):
     """Both databases must store it, and both APIs take its calls back."""
     assert answer.stop
-    assert answer.tokens_in + answer.cache_read_tokens + answer.cache_write_tokens > 0
+    assert answer.has_prompt_count
     assert "\0" not in answer.text
     stored = json.dumps(answer.blocks, allow_nan=False, ensure_ascii=False).encode()
     uses = [block for block in json.loads(stored) if block["type"] == "tool_use"]
