@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from typing import Self
 
 from runs_app import topics
+from runs_app.beat import Beat
 from runs_app.cursor import Frame, Reader
 from runs_app.events import Entry
 from runs_app.models import Event, Run
@@ -19,6 +20,7 @@ MAX_INBOX = 5000
 PAGE = 200
 
 _followers: set["Follower"] = set()
+_text_beat = Beat(1 / 60)  # as often as a screen is drawn
 
 
 class Follower:
@@ -78,7 +80,11 @@ class Follower:
             # A slow reader costs no more memory than this: the log has it all.
             self._inbox, self._behind = [], True
         self._inbox += entries
-        self._wake()
+        seq, event = entries[0]
+        if seq == 0 and event.get("offset"):  # live text, but for an answer's first piece
+            _text_beat.call(self._wake)
+        else:
+            self._wake()
 
     def _read_inbox(self) -> None:
         entries, self._inbox = self._inbox, []
