@@ -24,7 +24,8 @@ async def drive(execution: Execution) -> None:
     transcript, calls = await open_transcript(execution, windows.load_window)
     await Turn(execution, transcript, calls).work()
     await execution.commit()
-    windows.keep(execution.run.session_id, execution.mark, transcript.window)
+    if execution.run.is_final:  # a pause is data, and holds no memory
+        windows.keep(execution.run.session_id, execution.mark, transcript.window)
 
 
 class Turn:
