@@ -30,11 +30,12 @@ async def events_in(response: aiohttp.ClientResponse) -> AsyncIterator[Any]:
             lines[0], unfinished = bytes(unfinished) + lines[0], bytearray()
         unfinished += rest
         size += len(chunk)
-        if size > MAX_STREAM_BYTES or len(unfinished) > MAX_LINE_BYTES or count > MAX_EVENTS:
+        if size > MAX_STREAM_BYTES or len(unfinished) > MAX_LINE_BYTES:
             raise StreamTooLong("The stream is too long.")
         for line in lines:
             if line.startswith((b"data: {", b"data:{")):
-                count += 1
+                if (count := count + 1) > MAX_EVENTS:
+                    raise StreamTooLong("The stream has too many events.")
                 yield _event(line[5:])
         if len(chunk) == SLICE_BYTES:  # more is at hand, so the next read would not wait
             await asyncio.sleep(0)
