@@ -33,10 +33,7 @@ class Turn:
         self._execution, self._run, self._plan = execution, execution.run, execution.plan
         self._transcript, self._calls = transcript, ToolCalls(execution, calls)
         self._server = ""
-        is_resumed = not execution.mark
-        self._has_prompt = is_resumed and (
-            self._run.rounds > 0 or transcript.has_prompt_of(self._run.id)
-        )
+        self._has_prompt = bool(self._run.rounds) or transcript.has_prompt_of(self._run.id)
 
     async def work(self) -> None:
         try:
