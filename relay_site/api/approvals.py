@@ -8,10 +8,10 @@ from rest_framework.response import Response
 
 from relay_site.api.base import View
 from relay_site.api.fields import NoUnknownFields, Object, Text
-from relay_site.api.run_shapes import REQUEST, ApprovalShape, RunDetailShape, for_showing
+from relay_site.api.run_shapes import ApprovalShape, RunDetailShape, for_showing
 from relay_site.api.runs import RunView
 from runs_app import service
-from runs_app.models import Approval
+from runs_app.models import Approval, Run
 from sessions_app.jsontext import Json
 
 MAX_COMMENT = 4000
@@ -42,7 +42,7 @@ class Approvals(View, ListAPIView):
     def get_queryset(self) -> QuerySet[Approval]:
         approvals = Approval.objects.open_to(None).filter(tenant=self.caller.tenant)
         asked = approvals.filter(**self.query(ApprovalsQuery))
-        return asked.select_related("run__session").defer(*(f"run__{name}" for name in REQUEST))
+        return asked.select_related("run__session").defer(*(f"run__{name}" for name in Run.REQUEST))
 
 
 class Approve(RunView):

@@ -7,9 +7,7 @@ from rest_framework import serializers
 
 from relay_site.api.fields import Object
 from runs_app.models import Approval, Run, ToolCall
-
-# A run's fields that may each hold a megabyte, and that a list leaves in the database.
-REQUEST = ("prompt", "payload", "history")
+from runs_app.models.plans import load_plan
 
 
 def for_showing(runs: QuerySet[Run]) -> QuerySet[Run]:
@@ -71,7 +69,7 @@ class RunDetailShape(RunShape):
         fields = (*RunShape.Meta.fields, "prompt", "skills", "steps")
 
     def get_skills(self, run: Run) -> dict[str, int]:
-        return run.plan.content["skills"] if run.plan else {}
+        return load_plan(run.plan_id).skills if run.plan_id else {}
 
     def get_steps(self, run: Run) -> list[dict[str, Any]]:
         events = run.events.exclude(type="text_delta").order_by("seq")

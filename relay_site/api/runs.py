@@ -13,7 +13,7 @@ from rest_framework.response import Response
 from relay_site.api.base import View
 from relay_site.api.fields import Text
 from relay_site.api.messages import SendMessageBody, ask_of
-from relay_site.api.run_shapes import REQUEST, RunDetailShape, RunShape, for_showing
+from relay_site.api.run_shapes import RunDetailShape, RunShape, for_showing
 from relay_site.streams.handoff import Handoff, later
 from relay_site.streams.runs import RunConsumer
 from relay_site.streams.sse import Sse
@@ -53,7 +53,7 @@ class RunView(View):
     def own_run(self) -> Run:
         """Not for a key that only decides: a call for named reviewers may be yet to come."""
         runs = service.runs_of(self.caller, as_owner=True)
-        return _find(runs.defer(*REQUEST), self.id)
+        return _find(runs.defer(*Run.REQUEST), self.id)
 
     def shown(self, run_id: str) -> Any:
         return self.get_serializer(_find(self.get_queryset(), run_id)).data
@@ -69,7 +69,7 @@ class Runs(RunView, ListAPIView):
             # By id and through the apps, so that neither database walks all of the tenant's runs.
             apps = self.caller.tenant.apps.all()
             asked["pk__in"] = Run.objects.filter(session__app__in=apps, session__name=name)
-        return queryset.filter(**asked).defer(*REQUEST)
+        return queryset.filter(**asked).defer(*Run.REQUEST)
 
     def post(self, request: Request) -> Handoff:
         self.caller.require("chat")

@@ -50,7 +50,7 @@ class RunAdmin(LogAdmin):
     search_help_text = "Words, a user or a run's id"
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Run]:
-        runs = super().get_queryset(request).defer("prompt", "text", "payload", "history")
+        runs = super().get_queryset(request).defer("text", *Run.REQUEST)
         return runs.annotate(opening=Left("prompt", OPENING_CHARACTERS + 1))
 
     @admin.display(description="status")

@@ -20,6 +20,8 @@ class Run(Counts):
         CANCELLED = "cancelled"
 
     FINAL = ("done", "failed", "cancelled")
+    # The fields that may each hold a megabyte, and that a list leaves in the database.
+    REQUEST = ("prompt", "payload", "history")
 
     # What was asked.
     id = models.CharField(primary_key=True, max_length=40, editable=False)
