@@ -6,7 +6,11 @@ from pathlib import PurePosixPath
 import msgspec
 
 MAX_PASSAGES = 50_000
+MAX_CHARACTERS = 45_000_000
 MAX_HEADER = 1000
+
+TOO_LONG = f"The file holds over {MAX_CHARACTERS:,} characters of text. Split it up."
+PICTURES = "pictures with no text"
 
 # The module of this package that reads each kind of file, with its `sections(data)`.
 FORMATS = {
@@ -32,7 +36,7 @@ class Section(msgspec.Struct):
     text: str
     place: str = ""  # The page, or the path of headings.
     header: str = ""  # A table's header row, which each of its passages repeats.
-    is_picture: bool = False
+    left_out: str = ""  # What the parts like this one are, if it could not be read.
 
 
 class Passage(msgspec.Struct, array_like=True):

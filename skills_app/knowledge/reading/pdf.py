@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import pypdfium2 as pdfium
 from pypdfium2 import raw
 
-from skills_app.knowledge.reading import Section, Unreadable
+from skills_app.knowledge.reading import PICTURES, Section, Unreadable
 
 # A scanner may add a little text to a scanned page, such as its number or the scanner's name.
 MAX_OVERLAY_CHARACTERS = 40
@@ -19,7 +19,7 @@ def sections(data: bytes) -> Iterator[Section]:
         is_picture = len(text) <= MAX_OVERLAY_CHARACTERS and _is_scan(page, has_text=bool(text))
         page.close()
         characters, garbled = characters + len(text), garbled + sum(map(_is_garbled, text))
-        yield Section("" if is_picture else text, f"page {number}", is_picture=is_picture)
+        yield Section(text, f"page {number}", left_out=PICTURES if is_picture else "")
     if garbled > characters / 3:
         raise Unreadable("The PDF's fonts do not say which letters they show. Run OCR on it.")
 
