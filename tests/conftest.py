@@ -143,7 +143,7 @@ def new_site(request, stand_in, tmp_path_factory, django_db_blocker):
         if postgres:
             postgres.create_database("migrated")
         with Installation(folder, stand_in, postgres, "migrated") as empty:
-            return empty.migrate()
+            return empty.migrate(request.config.cache.mkdir("migrated"))
 
     def make(postgres=None):
         if not postgres and request.config.getoption("postgres"):

@@ -12,7 +12,8 @@ from playwright.sync_api import expect, sync_playwright
 
 from tests.support.waiting import DEADLINE
 
-PROGRAMS = ("chromium", "chromium-browser", "google-chrome")
+# The headless shell comes first, because it needs half the CPU of the whole browser.
+PROGRAMS = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
 FEATURES_OFF = (
     # Each would start a renderer, or a new frame, for every window or page that a test opens.
     *("WebUIOmniboxPopup", "WebUIOmniboxAimPopup", "SpareRendererForSitePerProcess"),

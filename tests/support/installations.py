@@ -1,6 +1,7 @@
 """Installations copied from one migrated database, which this process can reach through the ORM."""
 
 import contextlib
+import hashlib
 import secrets
 import shutil
 from pathlib import Path
@@ -9,12 +10,20 @@ from django.conf import settings
 from django.core.management import call_command
 from django.db import connections
 from django.db.utils import ConnectionHandler
+from filelock import FileLock
 
+from .processes import ROOT
 from .relay import Site
 from .services import Redis
 from .tenant import Tenant
 
 SECRET_KEY = "only-for-tests-" + "0123456789" * 5
+
+
+def migrations_digest():
+    """Changes with Relay's migrations, and with the versions of libraries that have their own."""
+    files = [ROOT / "requirements.txt", *sorted(ROOT.glob("*_app/**/migrations/*.py"))]
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:16]
 
 
 class Installation(Site):
@@ -64,10 +73,23 @@ class Installation(Site):
             connections["default"] = before
             ours.close()
 
-    def migrate(self):
-        with self.orm():
-            call_command("migrate", verbosity=0)
+    def migrate(self, cache):
+        """Migrating takes seconds, so all workers and later runs load a dump from this folder."""
+        dump = cache / f"{migrations_digest()}.{'postgres' if self.postgres else 'sqlite'}"
+        with FileLock(cache / f"{dump.name}.lock"), self.orm() as connection:
+            if not dump.exists():
+                call_command("migrate", verbosity=0)
+                dump.write_bytes(self.dump(connection))
+            elif self.postgres:
+                self.postgres.load(self.database, dump)
+            else:
+                shutil.copy(dump, connection.settings_dict["NAME"])
         return self
+
+    def dump(self, connection):
+        if self.postgres:
+            return self.postgres.dump(self.database)
+        return connection.connection.serialize()
 
     def copy(self, data_dir):
         """A new installation with the same rows. Nothing may be connected to this one."""

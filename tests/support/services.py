@@ -51,7 +51,8 @@ class Postgres(Process):
     def __init__(self, port=None, durable=True, max_connections=100, programs=None):
         self.port = port or free_port()
         self.folder = Path(tempfile.mkdtemp(prefix="relay-postgres-"))
-        programs, account = programs or postgres_programs(), unprivileged_account()
+        self.programs = programs = programs or postgres_programs()
+        account = unprivileged_account()
         if account:
             os.chown(self.folder, account["user"], account["group"])
         cluster = ["-U", "relay", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync"]
@@ -89,6 +90,15 @@ class Postgres(Process):
         with psycopg.connect(self.url(), autocommit=True) as connection:
             connection.execute(f'CREATE DATABASE "{name}" TEMPLATE "{template}"')
         return self.url(name)
+
+    def dump(self, database):
+        command = [self.programs / "pg_dump", self.url(database)]
+        return subprocess.run(command, capture_output=True, check=True).stdout
+
+    def load(self, database, dump):
+        options = ["--no-psqlrc", "--single-transaction", "--set=ON_ERROR_STOP=1", f"--file={dump}"]
+        command = [self.programs / "psql", *options, self.url(database)]
+        subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
 
     def kill(self):
         """Stops as in a crash. Its backends leave the process group, so it must end them itself."""
