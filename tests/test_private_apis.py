@@ -72,6 +72,11 @@ USES = {
     "relay_site/admin/base/forms.py": {
         "django.forms:BaseModelForm": {"_post_clean": "", "_update_errors": "errors"},
     },
+    # Conversations that share an MCP session need distinct request ids, and no option sets them.
+    # tests/connectors/test_mcp_sessions.py tests the effect.
+    "skills_app/tools/mcp_client.py": {
+        "mcp.shared.jsonrpc_dispatcher:JSONRPCDispatcher": {"_allocate_id": ""},
+    },
     # Client generators need these corrections. tests/clients/test_openapi.py tests the effect.
     "relay_site/api/openapi/inspector.py": {
         "drf_spectacular.openapi:AutoSchema": {

@@ -15,6 +15,7 @@ from relay_site.notifications.dispatcher import dispatcher
 from relay_site.server import tasks
 from relay_site.server.connections import deadlines
 from runs_app.engine.worker import worker
+from runs_app.models import Run
 from runs_app.store import erasure, retention
 from runs_app.store.batches import until_done
 from sessions_app import storage
@@ -24,6 +25,7 @@ from sessions_app.lib.background import repeat, spawn
 from sessions_app.lib.bus import bus
 from skills_app.configuration import discovery
 from skills_app.network.guard import close_sessions
+from skills_app.tools.connectors.mcp import close_idle_sessions
 from skills_app.tools.sandbox import pool
 
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
@@ -87,6 +89,8 @@ class Runtime:
         await worker.start()
         spawn(repeat(revocations.check, every=revocations.CHECK_SECONDS))
         spawn(repeat(discovery.refresh_due, every=60))
+        waiting = Run.objects.filter(status=Run.Status.AWAITING_APPROVAL).values("session")
+        spawn(repeat(lambda: close_idle_sessions(waiting), every=60))
         spawn(repeat(lambda: _on_retention(retention.sweep), every=3600))
         spawn(repeat(deadlines.abort_overdue, every=1))
         spawn(repeat(lambda: until_done(erasure.continue_erasures), every=1))

@@ -274,6 +274,7 @@ class ToolCalls:
             recheck,
             payer_of(self._run),
             policy.user_token,
+            session_id=self._run.session_id,
         )
         try:
             async with asyncio.timeout(policy.tool.spec.policy.timeout_s):

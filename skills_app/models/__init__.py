@@ -3,6 +3,7 @@
 from skills_app.models.agents import Agent
 from skills_app.models.connectors import Connector, DiscoveredTool
 from skills_app.models.group_mappings import GroupMapping
+from skills_app.models.mcp_sessions import McpSession
 from skills_app.models.providers import ModelPolicy, ModelProvider
 from skills_app.models.skills import Skill, SkillVersion, Tier
 from skills_app.models.tools import ReviewerGroup, Tool
@@ -12,6 +13,7 @@ __all__ = [
     "Connector",
     "DiscoveredTool",
     "GroupMapping",
+    "McpSession",
     "ModelPolicy",
     "ModelProvider",
     "ReviewerGroup",

@@ -114,6 +114,7 @@ class Call:
     payer: Payer = NO_PAYER
     # The end user's token that the tool's `user_token` names. It is empty if the tool names none.
     user_token: str = field(default="", repr=False)
+    session_id: str = ""  # Relay's own id of the run's session, if it has one.
 
 
 class ToolError(Exception):

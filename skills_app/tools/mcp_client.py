@@ -1,7 +1,9 @@
 """One conversation with an MCP server, using the official SDK and the outbound network guard."""
 
+import asyncio
 import contextlib
 import logging
+import random
 from collections.abc import AsyncIterator
 from typing import Any, Self
 
@@ -9,7 +11,8 @@ import aiohttp
 import httpx2
 import mcp
 from mcp.client.streamable_http import streamable_http_client
-from mcp_types import INVALID_PARAMS, METHOD_NOT_FOUND, CallToolResult, Implementation
+from mcp_types import INVALID_PARAMS, METHOD_NOT_FOUND, Implementation
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from yarl import URL
 
 from sessions_app.lib import jsontext
@@ -21,11 +24,15 @@ from skills_app.network.transport import AiohttpTransport
 from skills_app.tools.base import OutcomeUnknown, ToolError
 from skills_app.tools.connectors.auth import check_accepted
 from skills_app.tools.http import REFUSALS
+from skills_app.tools.mcp_middleware import Middleware
 from skills_app.tools.mcp_replies import TrimmedReply
+from skills_app.tools.mcp_results import output_of
+from skills_app.tools.mcp_sessions import Handshake, SessionLost
 
 MAX_BYTES = 4 * 2**20  # of all the replies in one conversation
 MAX_TOOLS = 1000
 MAX_PAGES = 100
+SESSION_HEADER = "mcp-session-id"
 
 _DEFINITION = {"name", "title", "description", "input_schema", "output_schema", "annotations"}
 
@@ -35,50 +42,87 @@ for _name in ("mcp", "client"):
 
 
 class McpConnection:
+    """Use each one for a single `handshake` or `open`."""
+
     def __init__(self, allowlist: HostAllowlist, url: str, headers: dict[str, str]) -> None:
         self._url, self._headers = url, headers
         self._transport = _Transport(session(allowlist, once=True))
 
+    async def handshake(self) -> Handshake:
+        """Agrees on a version of the protocol, and opens a session if the server keeps any."""
+        async with self._connected({}) as client:
+            # The SDK only queues the handshake's last message, and drops it if it closes first.
+            is_modern = client.protocol_version in MODERN_PROTOCOL_VERSIONS
+            if not is_modern:
+                await self._transport.is_initialized.wait()
+            tasks = None if is_modern else client.server_capabilities.tasks
+            has_tasks = bool(tasks and tasks.requests and tasks.requests.tools)
+            session_id = "" if is_modern else self._transport.session_id
+            return Handshake(client.protocol_version, is_modern, has_tasks, session_id)
+
     @contextlib.asynccontextmanager
-    async def open(self) -> AsyncIterator[Self]:
-        """Connects to the server. Any exception inside the block is raised as a ToolError."""
+    async def open(self, handshake: Handshake) -> AsyncIterator[Self]:
+        """Continues from the handshake. Any exception inside the block is raised as a ToolError."""
+        self._middleware = Middleware(handshake)
+        headers = {SESSION_HEADER: handshake.session_id} if handshake.session_id else {}
+        mode = handshake.version if handshake.is_modern else "legacy"
+        try:
+            async with self._connected(headers, mode=mode, middleware=[self._middleware]) as client:
+                # The SDK numbers requests from 1. Servers route replies by these numbers, so
+                # conversations that share a session would get each other's.
+                dispatcher: Any = client.session._dispatcher
+                dispatcher._next_id = random.randrange(2**10, 2**31 - 2**10)
+                self._client = client
+                yield self
+        except ToolError as error:
+            # The protocol says 404, but many servers answer 400 to a session that they forgot.
+            if self._transport.status in (400, 404) and not self._transport.call_statuses:
+                raise SessionLost(str(error)) from None
+            raise
+
+    @contextlib.asynccontextmanager
+    async def _connected(
+        self, headers: dict[str, str], **options: Any
+    ) -> AsyncIterator[mcp.Client]:
         http = httpx2.AsyncClient(
             transport=self._transport,
-            headers={"User-Agent": "Relay"} | self._headers,
+            headers={"User-Agent": "Relay"} | self._headers | headers,
             timeout=httpx2.Timeout(None, connect=10),
             trust_env=False,
         )
         client = mcp.Client(
-            streamable_http_client(self._url, http_client=http, max_sse_event_size=MAX_BYTES),
+            streamable_http_client(
+                self._url, http_client=http, terminate_on_close=False, max_sse_event_size=MAX_BYTES
+            ),
             client_info=Implementation(name="Relay", version="1"),
             cache=None,
             validate_tool_results=False,  # it would run the server's patterns on our event loop
+            **options,
         )
         try:
-            async with http, client as self._client:
-                yield self
+            async with http, client:
+                yield client
         except Exception as error:
             raise self._failure(_first(error)) from None
 
     async def tools(self) -> list[Json]:
-        listed, cursor = [], None
+        """A tool that cannot be used has only its `name` and a `problem`."""
+        listed, cursor, problems = [], None, self._middleware.problems
         for _ in range(MAX_PAGES):
             page = await self._client.list_tools(cursor=cursor)
             listed += page.tools
-            if len(listed) > MAX_TOOLS:
+            if len(listed) + len(problems) > MAX_TOOLS:
                 break
             if not (cursor := page.next_cursor):
                 options: Json = {"mode": "json", "include": _DEFINITION, "exclude_none": True}
-                return [jsontext.clean(each.model_dump(**options)) for each in listed]
+                usable = [each.model_dump(**options) for each in listed]
+                unusable = [{"name": name, "problem": why} for name, why in problems.items()]
+                return [jsontext.clean(each) for each in (*usable, *unusable)]
         raise ToolError(f"The server lists over {MAX_TOOLS:,} tools, or over {MAX_PAGES} pages.")
 
-    async def call(self, name: str, input: Json) -> Any:
-        result = await self._client.call_tool(name, input)
-        if result.is_error:  # servers report any exception this way, even one after the write
-            raise OutcomeUnknown(_text_of(result) or "The tool failed.")
-        if result.structured_content is not None:
-            return result.structured_content
-        return _text_of(result)
+    async def call(self, name: str, input: Json, *, is_redacted: bool) -> Any:
+        """Call `tools` first, which learns how each tool must be called."""
+        return output_of(await self._client.call_tool(name, input), is_redacted=is_redacted)
 
     def _failure(self, error: BaseException) -> ToolError:
         if isinstance(error, ToolError):
@@ -103,7 +147,8 @@ class McpConnection:
 
     def _may_have_run(self, error: BaseException) -> bool:
         unrefused = [status for status in self._transport.call_statuses if status not in REFUSALS]
-        if isinstance(error, mcp.MCPError) and error.code in (INVALID_PARAMS, METHOD_NOT_FOUND):
+        is_invalid = getattr(error, "code", None) in (INVALID_PARAMS, METHOD_NOT_FOUND)
+        if is_invalid and not self._transport.has_task:
             return unrefused not in ([], [200])
         return bool(unrefused)
 
@@ -116,19 +161,28 @@ class _Transport(AiohttpTransport):
         self.status = self.received = 0
         # The status of each `tools/call` request that may have been sent, or 0 until it has one.
         self.call_statuses: list[int] = []
+        self.session_id, self.has_task = "", False
+        self.is_initialized = asyncio.Event()
         self._endpoint: httpx2.URL | None = None
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         is_post = request.method == "POST"
-        is_call = is_post and jsontext.decode(await request.aread()).get("method") == "tools/call"
-        if is_call:
+        if request.method == "GET" and "last-event-id" not in request.headers:
+            return httpx2.Response(405)  # Relay does not listen for a server's own messages.
+        method = jsontext.decode(await request.aread()).get("method") if is_post else None
+        self.has_task |= method == "tasks/result"
+        if method == "tools/call":
             response = await self._send_call(request)
         else:
             response = await super().handle_async_request(request)
         if is_post:
             self.status, self._endpoint = response.status_code, request.url
+        if method == "initialize":
+            self.session_id = response.headers.get(SESSION_HEADER, "")
+        if method == "notifications/initialized" and not response.is_redirect:
+            self.is_initialized.set()
         response.stream = _Counted(response.stream, self)
-        if is_call:
+        if method in ("tools/call", "tasks/result"):
             response.stream = TrimmedReply(response)
         return response
 
@@ -167,14 +221,3 @@ class _Counted(httpx2.AsyncByteStream):
 
 def _first(error: BaseException) -> BaseException:
     return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
-
-
-def _text_of(result: CallToolResult) -> str:
-    return "\n".join(map(_block_text, result.content))
-
-
-def _block_text(block: Any) -> str:
-    content = getattr(block, "resource", block)
-    if isinstance(text := getattr(content, "text", None), str):
-        return text
-    return f"[{block.type}, not shown: {getattr(content, 'uri', None) or content.mime_type}]"

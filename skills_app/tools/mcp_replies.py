@@ -11,6 +11,8 @@ from sessions_app.lib import jsontext
 from skills_app.tools.results import MAX_CHARACTERS, value_of
 
 MAX_BLOCKS = 1000
+# The key in a result's `_meta` that holds structured content which is too long to parse.
+LONG_CONTENT = "relay/longContent"
 
 # These read one level, and leave what is below it as text.
 _fields_of = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
@@ -53,16 +55,14 @@ def _message(data: bytes) -> bytes:
 
 
 def _result(result: dict[str, Any]) -> dict[str, Any]:
-    """The model is shown the structured content if there is any, and otherwise the blocks."""
-    structured = bytes(result.pop("structuredContent", b"null"))
-    if structured == b"null" or bytes(result.get("isError", b"")) == b"true":
-        blocks: list[Any] = _items_of(result["content"])
-        if len(blocks) > MAX_BLOCKS:
-            blocks[MAX_BLOCKS:] = [_text(f"[{len(blocks) - MAX_BLOCKS} more blocks, not shown]")]
-        return result | {"content": blocks}
-    if isinstance(value := value_of(structured.decode()), str):
-        return result | {"content": [_text(value)]}
-    return result | {"content": [], "structuredContent": msgspec.Raw(structured)}
+    blocks: list[Any] = _items_of(result.get("content", b"[]"))
+    if len(blocks) > MAX_BLOCKS:
+        blocks[MAX_BLOCKS:] = [_text(f"[{len(blocks) - MAX_BLOCKS} more blocks, not shown]")]
+    structured = bytes(result.get("structuredContent", b"null"))
+    if len(structured) > MAX_CHARACTERS and isinstance(text := value_of(structured.decode()), str):
+        del result["structuredContent"]
+        result["_meta"] = {LONG_CONTENT: text}
+    return result | {"content": blocks}
 
 
 def _text(text: str) -> jsontext.Json:

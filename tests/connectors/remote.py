@@ -5,6 +5,7 @@ PUT /servers/NAME       sets the tools of the MCP server at /servers/NAME/mcp; G
 PUT /holds/NAME         makes that server hold its tool lists; GET counts them, DELETE sends them
 /older/NAME/mcp         the same server, with only the handshake and sessions of 2025
 /moved/NAME/mcp         redirects to that server
+/plain/NAME/mcp         a server with the same tools that does without the SDK: see plain_mcp.py
 /bank/mcp               an MCP server as its authors would write one, behind a bearer token
 
 A call's input can ask for a fault after it has been recorded: `status` (with a redirect to the same
@@ -24,6 +25,8 @@ from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from starlette.requests import Request
 from starlette.responses import JSONResponse, RedirectResponse, Response
+
+from tests.connectors import plain_mcp
 
 TOKEN = "bank-token-123"
 
@@ -122,6 +125,8 @@ async def answer(request):
         case _, ["servers" | "older", name, "mcp"] if name in tools:
             request.scope["headers"].append((b"x-server", name.encode()))
             return faulty(name, await request.body())
+        case _, ["plain", name, "mcp"]:
+            return await plain_mcp.answer(request, tools[name], calls[name])
         case _, ["moved", name, "mcp"]:
             return RedirectResponse(f"/servers/{name}/mcp")
         case _, ["bank", "mcp"]:

@@ -38,8 +38,10 @@ def test_a_long_mcp_result_is_cut(tenant, mcp, path):
     config = {"url": mcp.url.replace("/servers/", path), "auth": auth}
     connect(tenant, "mcp", config, requires_approval=False)
     text = call(tenant, "co_send", rows=5000)["output"]["text"]
-    assert text.startswith('{"rows":[{"id":0,"by":"[secret]"},') and "abcd" not in text
+    assert text.startswith('{"_text":"A row.","rows":[{"id":0,"by":"[secret]"},')
+    assert "abcd" not in text
     few = call(tenant, "co_send", rows=1, blocks=3000)["output"]
+    assert few.pop("_text").endswith("[2000 more blocks, not shown]")
     assert few == {"rows": [{"id": 0, "by": "[secret]"}]}
     blocks = call(tenant, "co_send", rows=0, blocks=3000)["output"]
     assert blocks.endswith("A row.\n[2000 more blocks, not shown]")

@@ -2,31 +2,43 @@
 
 import asyncio
 import importlib
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, TypeVar
 
+import msgspec
 import pydantic
+from django.db.models import QuerySet
+from django.utils.crypto import salted_hmac
 from yarl import URL
 
+from sessions_app.database import in_thread
 from sessions_app.lib import jsontext
+from sessions_app.lib.background import spawn
 from sessions_app.lib.jsontext import Json
 from sessions_app.models import Tenant
 from skills_app.configuration import discovery
 from skills_app.network.allowlist import allowlist_of
-from skills_app.network.fetch import with_secrets
+from skills_app.network.fetch import Request, with_secrets
 from skills_app.network.validators import validate_url
+from skills_app.tools import mcp_sessions
 from skills_app.tools.base import Call, LiveTool, ToolError, ToolSpec
 from skills_app.tools.connectors.auth import SignsIn
-from skills_app.tools.connectors.base import Discovery, Finding, Picks, checked_by
-from skills_app.tools.http import headers_for
+from skills_app.tools.connectors.base import Discovery, Finding, Picks, checked_by, config_of
+from skills_app.tools.http import exchange, headers_for
 from skills_app.tools.mcp_schemas import checkable
+from skills_app.tools.mcp_sessions import Handshake, SessionLost
 from skills_app.tools.sandbox import pool
 
 if TYPE_CHECKING:
-    from skills_app.models import Connector, DiscoveredTool
+    from skills_app.models import Connector, DiscoveredTool, McpSession
     from skills_app.tools.mcp_client import McpConnection
 
 MAX_DEFINITION_CHARACTERS = 64_000
 VALIDATION_SECONDS = 20
+CLOSING_SECONDS = 5
+
+T = TypeVar("T")
 
 
 class McpConnector(SignsIn):
@@ -57,19 +69,96 @@ class McpConnector(SignsIn):
         return client.McpConnection(allowlist_of(tenant), url, headers)
 
     async def validated(self, connector: "Connector", listed: list[Json]) -> Discovery:
+        aside = [self.finding(each) for each in listed if "problem" in each]
+        listed = [each for each in listed if "problem" not in each]
         found, job = list(map(self.finding, listed)), "skills_app.tools.mcp_schemas:faults"
         texts = [each.definition for each in found]
         faults = await pool.run(connector.tenant_id, job, texts, seconds=VALIDATION_SECONDS)
-        return Discovery(list(map(_validated, listed, found, faults)))
+        return Discovery([*map(_validated, listed, found, faults), *aside])
 
     def finding(self, tool: Json) -> Finding:
         """Includes the URL, so that a tool of the same name on another server counts as changed."""
+        if "problem" in tool:
+            return Finding(tool["name"][:500], problem=tool["problem"][:300])
         definition = jsontext.dumps({"server": self.url, **tool})
         return Finding(tool["name"][:500], tool.get("description", ""), definition)
 
+    async def converse(
+        self,
+        connector: "Connector",
+        headers: dict[str, str],
+        work: Callable[["McpConnection"], Awaitable[T]],
+        call: Call | None = None,
+    ) -> T:
+        """Do the work in the MCP session of the call's session, or else in one of its own.
+
+        If the server has forgotten the session, the work starts again in a new one, but never
+        once it has sent a tool call.
+        """
+        tenant = call.tenant if call else connector.tenant
+
+        async def open() -> Handshake:
+            opened = await (await self.connection(tenant, headers)).handshake()
+            is_end_users = bool(call and call.user_token)
+            return msgspec.structs.replace(opened, url=self.url, is_end_users=is_end_users)
+
+        async def work_in(handshake: Handshake) -> T:
+            async with (await self.connection(tenant, headers)).open(handshake) as server:
+                return await work(server)
+
+        async def open_within_limit() -> Handshake:
+            if (opened := await open()).session_id:
+                spawn(_close_all(await in_thread(mcp_sessions.take_surplus, connector)))
+            return opened
+
+        if not (call and call.session_id):
+            handshake = await open()
+            try:
+                return await work_in(handshake)
+            finally:
+                spawn(self.close(tenant, headers, handshake))
+        key = mcp_sessions.Key(connector.pk, call.session_id, self._owner(call))
+        handshake = await mcp_sessions.resume_or_open(connector, key, open_within_limit)
+        with suppress(SessionLost):
+            return await work_in(handshake)
+        return await work_in(
+            await mcp_sessions.resume_or_open(connector, key, open_within_limit, lost=handshake)
+        )
+
+    async def close(self, tenant: Tenant, headers: dict[str, str], handshake: Handshake) -> None:
+        """Tell the server that a session has ended. If that fails, the server must expire it."""
+        if not handshake.session_id or handshake.url != self.url:
+            return
+        named = {"Mcp-Session-Id": handshake.session_id, "Mcp-Protocol-Version": handshake.version}
+        query = self.auth.secretQuery
+        request = Request("DELETE", URL(self.url), headers | named, max_bytes=0, secret_query=query)
+        with suppress(ToolError, TimeoutError):
+            await asyncio.wait_for(exchange(request, tenant), CLOSING_SECONDS)
+
+    def _owner(self, call: Call) -> str:
+        """Calls share an MCP session only if the server sees the same user and credentials."""
+        facts = [self.url, self.auth.model_dump(), call.user_id, call.user_token]
+        return salted_hmac("mcp session", jsontext.encode(facts), algorithm="sha256").hexdigest()
+
     async def _listed(self, connector: "Connector") -> list[Json]:
-        async with (await self.connection(connector.tenant, self.auth.headers)).open() as server:
-            return await server.tools()
+        return await self.converse(connector, self.auth.headers, lambda server: server.tools())
+
+
+async def close_idle_sessions(waiting: QuerySet) -> None:
+    """`waiting` holds the ids of Relay's sessions that wait for an answer, and so are not idle."""
+    while rows := await in_thread(mcp_sessions.take_idle, waiting):
+        await _close_all(rows)
+
+
+async def _close_all(rows: list["McpSession"]) -> None:
+    await asyncio.gather(*map(_close, rows))
+
+
+async def _close(row: "McpSession") -> None:
+    config, handshake = config_of(row.connector), mcp_sessions.handshake_of(row)
+    # An end user's token is erased with its run, and the tenant's must not stand in for it.
+    if isinstance(config, McpConnector) and not handshake.is_end_users:
+        await config.close(row.connector.tenant, config.auth.headers, handshake)
 
 
 def _validated(tool: Json, found: Finding, fault: str) -> Finding:
@@ -89,16 +178,28 @@ class McpTool(LiveTool):
 
     async def run(self, input: Json, call: Call) -> Any:
         row, config = self._row, self._config
-        headers = headers_for(call, config.auth.for_call(call).headers)
-        async with (await config.connection(call.tenant, headers)).open() as server:
+
+        async def call_if_unchanged(server: "McpConnection") -> Any:
             # Servers seldom announce a change, so compare the tool's definition before each call.
             listed = await server.tools()
             now = next((config.finding(each) for each in listed if each["name"] == row.key), None)
-            if now and now.digest == row.digest:
-                await call.recheck()
-                return await server.call(row.key, input)
-        # A server may show one end user other tools than the tenant's, so their list is not stored.
-        if not call.user_token:
-            found = await config.validated(row.connector, listed)
-            await discovery.keep(row.connector, found, actor=discovery.SERVER)
-        raise ToolError("The call did not run: the server has changed or withdrawn this tool.")
+            if not now or now.digest != row.digest:
+                raise _Changed(listed)
+            await call.recheck()
+            return await server.call(row.key, input, is_redacted=bool(self.spec.policy.redact))
+
+        headers = headers_for(call, config.auth.for_call(call).headers)
+        try:
+            return await config.converse(row.connector, headers, call_if_unchanged, call)
+        except _Changed as changed:
+            # A server may show one end user other tools than the tenant's, so theirs are not kept.
+            if not call.user_token:
+                found = await config.validated(row.connector, changed.listed)
+                await discovery.keep(row.connector, found, actor=discovery.SERVER)
+            raise
+
+
+class _Changed(ToolError):
+    def __init__(self, listed: list[Json]) -> None:
+        super().__init__("The call did not run: the server has changed or withdrawn this tool.")
+        self.listed = listed
