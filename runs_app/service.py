@@ -22,7 +22,7 @@ from runs_app.engine.execution import draining
 from runs_app.engine.worker import worker
 from runs_app.envelopes import Envelope
 from runs_app.events.follow import Follower, Reader
-from runs_app.models import Approval, Need, Presence, Run, ToolCall
+from runs_app.models import Approval, Feedback, Need, Presence, Run, ToolCall
 from runs_app.policy import decisions, reports, reviewers
 from runs_app.policy.decisions import Decision
 from runs_app.policy.evaluation import Evaluation
@@ -32,7 +32,7 @@ from runs_app.policy.tool_policy import ToolPolicy
 from runs_app.providers.base import Model
 from runs_app.repeats import DISCONNECT_SECONDS, EqualRequestWaiting
 from runs_app.run_requests import PreparedRun, RunRequest, prepare_run
-from runs_app.store import endings, erasure, repeats, sessions, user_limits
+from runs_app.store import endings, erasure, feedback, repeats, sessions, user_limits
 from runs_app.store.admission import Arrival
 from runs_app.store.erasure import Erasure
 from runs_app.store.locks import lock_tenants
@@ -63,15 +63,26 @@ _refused: LRUCache[tuple[object, ...], tuple[float, str]] = LRUCache(10_000)
 
 def prepare(caller: Caller, request: RunRequest) -> PreparedRun:
     """Check a request, and choose its skills and model. This writes nothing."""
+    has_chosen = bool(request.skills)
     if caller.token_claims:
         request = _confined(request, caller.token_claims)
     catalog = catalog_of(caller.tenant.pk, caller.tenant.revision)
     try:
-        return prepare_run(caller, request, catalog)
+        chosen = request if has_chosen else _with_default_skills(caller, request)
+        # The request stays as it was sent, so that a retry matches it after the default changes.
+        return replace(prepare_run(caller, chosen, catalog), request=request)
     except RelayError as refusal:
         if request.idempotency_key:  # It may repeat a request that was valid when first sent.
             return PreparedRun(caller, request, catalog, "", refusal=refusal)
         raise
+
+
+def _with_default_skills(caller: Caller, request: RunRequest) -> RunRequest:
+    """Of the session's default skills, a client token gets only those that it was minted for."""
+    skills = [] if request.agent else sessions.default_skills(caller, request.session)
+    if caller.token_claims:
+        skills = [name for name in skills if name in caller.token_claims.skills]
+    return replace(request, skills=skills) if skills else request
 
 
 def prepare_tool_test(caller: Caller, request: RunRequest) -> PreparedRun:
@@ -253,17 +264,36 @@ def try_policy(spec: ToolSpec, sample: Sample) -> Evaluation:
 # Sessions, and what a caller may see
 
 
-def open_session(caller: Caller, name: str, user_id: str) -> tuple[Session, bool]:
-    """Returns the app's session of this name, and whether it is new."""
+def open_session(
+    caller: Caller,
+    name: str,
+    user_id: str,
+    *,
+    title: str | None = None,
+    skills: list[str] | None = None,
+    must_exist: bool = False,
+) -> tuple[Session, bool]:
+    """Returns the app's session of this name, changed as asked, and whether it is new."""
+    if skills:
+        caller.app.note("has_session_skills")
     with transaction.atomic():
         lock_tenants(caller.tenant.pk)
-        return sessions.get_or_create(caller, name, user_id)
+        if must_exist:
+            if not (stored := sessions_of(caller).filter(name=name).first()):
+                raise not_found("session", name)
+            user_id = stored.user_id
+        session, is_new = sessions.get_or_create(caller, name, user_id)
+        if title is not None or skills is not None:
+            sessions.change(session, title, skills)
+    return session, is_new
 
 
 def sessions_of(caller: Caller) -> QuerySet[Session]:
-    own = Session.objects.filter(tenant=caller.tenant, app=caller.app, name__isnull=False)
-    token = caller.token_claims
-    return own.filter(name=token.session, user_id=token.user_id) if token else own
+    own = Session.objects.filter(app=caller.app, name__isnull=False)
+    if not (token := caller.token_claims):
+        return own
+    own = own.filter(user_id=token.user_id)
+    return own if token.all_sessions else own.filter(name=token.session)
 
 
 def runs_of(caller: Caller, *, as_owner: bool = False) -> QuerySet[Run]:
@@ -291,17 +321,38 @@ def run_under_way(session: Session) -> Run | None:
     return session.runs.exclude(status__in=Run.FINAL).order_by("id").last()
 
 
+# Feedback
+
+
+def rate(caller: Caller, run: Run, rating: int, comment: str) -> Feedback:
+    return feedback.save(caller.tenant, run, rating, comment)
+
+
+def ratings_of(tenant_id: int, skill: str = "") -> list[feedback.Ratings]:
+    return feedback.ratings_of(tenant_id, skill)
+
+
 # Client tokens
 
 
 def mint(
-    caller: Caller, request: RunRequest, scopes: list[str], seconds: int
+    caller: Caller,
+    request: RunRequest,
+    scopes: list[str],
+    seconds: int,
+    *,
+    all_sessions: bool = False,
 ) -> tuple[str, TokenClaims]:
     """Make a client token for what the caller could ask itself, and open its session."""
     for scope in scopes:
         caller.require(scope)
     catalog = catalog_of(caller.tenant.pk, caller.tenant.revision)
-    plan = prepare_run(caller, request, catalog).plan
+    if all_sessions and not request.user_id:
+        raise invalid(
+            "user_id", "A token with all_sessions needs the user whose sessions they are."
+        )
+    chosen = request if request.skills else _with_default_skills(caller, request)
+    plan = prepare_run(caller, chosen, catalog).plan
     token_claims = TokenClaims(
         key_digest=caller.key_digest,
         expires_at=round(time.time()) + seconds,
@@ -313,17 +364,21 @@ def mint(
         model=request.model,
         claims=request.claims,
         user_tokens=request.user_tokens,
+        all_sessions=all_sessions,
     )
     seal(token_claims)  # This refuses a token that is too long before its session is opened.
-    caller.app.note_minted_token()
-    session, _ = open_session(caller, token_claims.session, request.user_id)
-    token_claims = msgspec.structs.replace(token_claims, user_id=session.user_id)
+    caller.app.note("has_minted_tokens")
+    if request.session or not all_sessions:  # Each token would add an empty chat to the list.
+        session, _ = open_session(caller, token_claims.session, request.user_id)
+        token_claims = msgspec.structs.replace(token_claims, user_id=session.user_id)
     return seal(token_claims), token_claims
 
 
 def _confined(request: RunRequest, token_claims: TokenClaims) -> RunRequest:
     """The token fills in what is left out, and anything else that is asked for is refused."""
     fixed = {name: getattr(token_claims, name) for name in ("session", "user_id", "agent", "model")}
+    if token_claims.all_sessions and request.session:  # Admission checks whose session it is.
+        fixed["session"] = request.session
     for name, value in fixed.items():
         if getattr(request, name) not in (None, "", value):
             raise RelayError("forbidden", f"This client token is not for that {name}.")
@@ -335,7 +390,7 @@ def _confined(request: RunRequest, token_claims: TokenClaims) -> RunRequest:
     fixed |= {"claims": token_claims.claims, "user_tokens": token_claims.user_tokens}
     # Keys are the app's, so a browser could otherwise take one that another session is to use.
     key = request.idempotency_key and digest_of(
-        repr((token_claims.session, token_claims.user_id, request.idempotency_key))
+        repr((fixed["session"], token_claims.user_id, request.idempotency_key))
     )
     return replace(
         request, **fixed, skills=request.skills or list(token_claims.skills), idempotency_key=key

@@ -8,7 +8,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from relay_site.api.base import View
-from relay_site.api.fields import Items, NoUnknownFields, Text, Texts
+from relay_site.api.fields import Flag, Items, NoUnknownFields, Text, Texts
 from relay_site.api.messages import Recipient, run_request_of
 from runs_app import service
 from sessions_app.auth.client_tokens import TokenClaims
@@ -28,6 +28,9 @@ class ClientTokenBody(NoUnknownFields, Recipient):
         min_length=1,
         help_text="With `approve`, the end user decides on the calls in their own session.",
     )
+    all_sessions = Flag(
+        default=False, help_text="It reaches every session of its `user_id`, and may start more."
+    )
     ttl_s = serializers.IntegerField(default=DEFAULT_SECONDS, min_value=1, max_value=MAX_SECONDS)
 
 
@@ -40,6 +43,7 @@ class ClientTokenSerializer(serializers.Serializer):
     agent = Text(allow_null=True)
     modelKey = Text(allow_null=True)
     scopes = Texts()
+    all_sessions = Flag()
 
 
 class ClientTokens(View):
@@ -47,14 +51,20 @@ class ClientTokens(View):
 
     @extend_schema(
         operation_id="createClientToken",
-        summary="Mint a short-lived token for one session",
+        summary="Mint a short-lived token for one session or one user",
         request=ClientTokenBody,
         responses={201: ClientTokenSerializer},
     )
     def post(self, request: Request) -> Response:
         body = self.body(ClientTokenBody)
         run_request = run_request_of(request, body | {"parts": []}, body.get("session_id"))
-        token, token_claims = service.mint(self.caller, run_request, body["scopes"], body["ttl_s"])
+        token, token_claims = service.mint(
+            self.caller,
+            run_request,
+            body["scopes"],
+            body["ttl_s"],
+            all_sessions=body["all_sessions"],
+        )
         return Response(
             _shown(token, token_claims), status=201, headers={"Cache-Control": "no-store"}
         )
@@ -70,5 +80,6 @@ def _shown(token: str, token_claims: TokenClaims) -> dict[str, object]:
         "agent": token_claims.agent or None,
         "modelKey": token_claims.model or None,
         "scopes": sorted(token_claims.scopes),
+        "all_sessions": token_claims.all_sessions,
     }
     return ClientTokenSerializer(values).data

@@ -8,16 +8,20 @@ from rest_framework import serializers
 
 from relay_site.api.fields import Object
 from runs_app import service
-from runs_app.models import Approval, Need, Run, ToolCall
+from runs_app.models import Approval, Feedback, Need, Run, ToolCall
 from runs_app.models.runs import load_plan
 
 
 def for_showing(runs: QuerySet[Run]) -> QuerySet[Run]:
     """The runs with what `RunSerializer` reads, in three queries."""
-    return runs.select_related("session").prefetch_related(
+    return runs.select_related("session", "feedback").prefetch_related(
         Prefetch("calls", to_attr="tool_calls"),
-        Prefetch("approvals", Approval.objects.filter(status="pending"), "pending_approvals"),
+        pending_approvals(),
     )
+
+
+def pending_approvals() -> Prefetch:
+    return Prefetch("approvals", Approval.objects.filter(status="pending"), "pending_approvals")
 
 
 def with_reports(approvals: QuerySet[Approval]) -> QuerySet[Approval]:
@@ -50,6 +54,12 @@ class ToolCallSerializer(serializers.Serializer[ToolCall]):
     is_error = serializers.BooleanField()
 
 
+class FeedbackSerializer(serializers.ModelSerializer):
+    class Meta:
+        model = Feedback
+        fields = ("rating", "comment", "updated_at")
+
+
 class RunSerializer(serializers.ModelSerializer):
     session_id = serializers.CharField(source="session.name", allow_null=True)
     model = serializers.CharField(source="answered_by")
@@ -58,17 +68,23 @@ class RunSerializer(serializers.ModelSerializer):
     tool_calls = ToolCallSerializer(many=True)
     pending_approvals = PendingApprovalSerializer(many=True)
     error = Object(allow_null=True)
+    feedback = FeedbackSerializer(allow_null=True)
 
     class Meta:
         model = Run
         fields: tuple[str, ...] = (
             *("id", "session_id", "user_id", "agent", "status", "model", "text"),
             *("finish_reason", "usage", "tool_calls", "pending_approvals", "error"),
-            *("created_at", "started_at", "finished_at"),
+            *("feedback", "created_at", "started_at", "finished_at"),
         )
 
     def get_finish_reason(self, run: Run) -> str | None:
         return run.finish_reason or None
+
+
+class RunStateSerializer(RunSerializer):
+    class Meta(RunSerializer.Meta):
+        fields = ("status", "pending_approvals", "feedback", "created_at")
 
 
 class RunDetailSerializer(RunSerializer):

@@ -20,7 +20,7 @@ from relay_site.http.handoff import Handoff, later
 from relay_site.streams.encoders.sse import Sse
 from relay_site.streams.runs import RunConsumer
 from runs_app import service
-from runs_app.models import Approval, Run, ToolCall
+from runs_app.models import Approval, Feedback, Run, ToolCall
 from sessions_app.database import in_thread
 from sessions_app.database.sizes import related_bytes
 from sessions_app.errors import not_found
@@ -38,6 +38,7 @@ class RunsQuery(serializers.Serializer):
     status = serializers.ChoiceField(Run.Status.values, required=False)
     session_id = Text(required=False)
     user_id = Text(required=False)
+    rating = serializers.ChoiceField(Feedback.Rating.values, required=False)
 
 
 def _find(runs: QuerySet[Run], run_id: str) -> Run:
@@ -48,7 +49,7 @@ def _find(runs: QuerySet[Run], run_id: str) -> Run:
 
 class RunView(View):
     scopes: tuple[str, ...] = ("chat", "approve", "manage")
-    open_to_tokens = ("GET", "POST")
+    open_to_tokens: tuple[str, ...] = ("GET", "POST")
     serializer_class: Any = RunDetailSerializer
 
     def get_queryset(self) -> QuerySet[Run]:
@@ -83,6 +84,10 @@ class Runs(RunView, ListAPIView):
             # Filter through the tenant's apps, so that the database does not scan all its runs.
             apps = self.caller.tenant.apps.all()
             query["pk__in"] = Run.objects.filter(session__app__in=apps, session__name=name)
+        if rating := query.pop("rating", None):
+            # Few runs have feedback, so the search starts from its index.
+            given = Feedback.objects.filter(tenant=self.caller.tenant, rating=rating)
+            queryset = queryset.filter(pk__in=given.values("run"))
         return queryset.filter(**query).defer(*Run.REQUEST)
 
     @extend_schema(

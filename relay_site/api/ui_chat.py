@@ -13,6 +13,7 @@ from relay_site.api.approvals import MAX_COMMENT
 from relay_site.api.fields import Flag, Items, Object, Text
 from relay_site.api.messages import SendOptions, evidence_of, parts_from_client, run_request_of
 from relay_site.api.openapi.annotations import EVENT_STREAM, IDEMPOTENCY_KEY
+from relay_site.api.run_serializers import RunStateSerializer, pending_approvals
 from relay_site.api.sessions import SessionView
 from relay_site.http.handoff import Handoff
 from relay_site.streams.encoders.ui_chunks import UiChunks, read_approval_id
@@ -162,8 +163,15 @@ class UiChatMessages(SessionView):
             .exclude(prompt="")
             .only("prompt", "prompt_parts", "kind")
         )
-        page = self.paginate_queryset(runs) or []
-        return self.get_paginated_response(list(messages_of(page[::-1])))
+        page = (self.paginate_queryset(runs) or [])[::-1]
+        return self.get_paginated_response(list(messages_of(page, _states_of(page))))
+
+
+def _states_of(runs: list[Run]) -> dict[str, Json]:
+    """What a page needs to redraw each answer, beside its parts."""
+    stored = Run.objects.filter(pk__in=[run.pk for run in runs]).defer("text", *Run.REQUEST)
+    stored = stored.select_related("feedback").prefetch_related(pending_approvals())
+    return {run.pk: RunStateSerializer(run).data for run in stored}
 
 
 def _parts_of(message: Json) -> list[Part]:

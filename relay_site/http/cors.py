@@ -30,7 +30,7 @@ def preflight(request: Any) -> HttpResponse:
     if not is_listed:
         raise RelayError("forbidden", "Add this page's origin to its app's allowed_origins.")
     headers = {
-        "Access-Control-Allow-Methods": "GET, POST, PUT, DELETE",
+        "Access-Control-Allow-Methods": "GET, POST, PUT, PATCH, DELETE",
         "Access-Control-Allow-Headers": request.META.get("HTTP_ACCESS_CONTROL_REQUEST_HEADERS", ""),
         "Access-Control-Max-Age": PREFLIGHT_SECONDS,
     }

@@ -9,6 +9,7 @@ from runs_app.models.calls import (
     ToolCall,
     UnknownOutcome,
 )
+from runs_app.models.feedback import Feedback
 from runs_app.models.notices import Delivery, NotificationType, Webhook
 from runs_app.models.presence import Presence
 from runs_app.models.providers import ProviderFailure
@@ -20,6 +21,7 @@ __all__ = [
     "CallAnswer",
     "Delivery",
     "Event",
+    "Feedback",
     "Lease",
     "LimitEntry",
     "Need",

@@ -72,6 +72,9 @@ class Run(Counts):
     history = JsonField(null=True, help_text="The client's messages, which seed its session.")
     claims = JsonField(null=True, help_text="What the backend vouches for about the end user.")
     user_tokens = SecretField(null=True, help_text="By name. They are erased when the run ends.")
+    replaces = models.CharField(
+        max_length=40, blank=True, default="", help_text="The first of the runs that it replaced."
+    )
     idempotency_key = models.CharField(max_length=255, null=True)  # noqa: DJ001
     request_digest = models.CharField(max_length=64, blank=True)
     is_background = models.BooleanField(default=False, help_text="No caller waits for its answer.")
@@ -99,6 +102,9 @@ class Run(Counts):
     )
     answered_at = models.DateTimeField(null=True, help_text="Noted only if a repeat could join it.")
     is_erased = models.BooleanField(default=False)
+    replaced_by = models.CharField(
+        max_length=40, blank=True, default="", help_text="The run that edited this one away."
+    )
 
     # The engine's own state.
     process = models.CharField(max_length=40, blank=True)

@@ -17,6 +17,7 @@ from runs_app.providers.base import MAX_COUNT
 from runs_app.run_requests import PreparedRun
 from runs_app.store.endings import request_cancel
 from runs_app.store.repeats import IDEMPOTENCY_WINDOW, erased_key, join_repeated_run
+from runs_app.store.sessions import title_of
 from runs_app.store.storage import StorageUse
 from runs_app.store.user_limits import UserRates
 from sessions_app.database import bulk
@@ -54,7 +55,7 @@ _TENANTS = f"""
     WHERE tenant.id {bulk.ANY}
 """
 _SESSIONS = f"""
-    SELECT app_id, name, id, user_id, trims, (
+    SELECT app_id, name, id, user_id, title, is_named_by_client, trims, (
         SELECT coalesce(max(position) + 1, 0) FROM sessions_app_message
         WHERE session_id = session.id
     ), EXISTS (
@@ -85,7 +86,6 @@ class _SessionState:
     transcript_version: TranscriptVersion
     is_busy: bool = False
     last_run_id: str | None = None  # A session's runs start in the order of their ids.
-    is_new: bool = False
 
 
 def admit(
@@ -154,11 +154,18 @@ class _Admission:
             self._active[tenant_id] = active
         self._states = {
             (app_id, name): _SessionState(
-                Session(id=id, app_id=app_id, name=name, user_id=user_id),
+                Session(
+                    id=id,
+                    app_id=app_id,
+                    name=name,
+                    user_id=user_id,
+                    title=title,
+                    is_named_by_client=bool(by_client),
+                ),
                 TranscriptVersion(trims, length),
                 *turns,
             )
-            for app_id, name, id, user_id, trims, length, *turns in sessions
+            for app_id, name, id, user_id, title, by_client, trims, length, *turns in sessions
         }
         self._keyed = _runs_by_key(app_ids, prepared_runs)
         self._runs: list[Run] = []
@@ -184,7 +191,7 @@ class _Admission:
         run.is_background = not may_start_here
         if state.is_busy and prepared.request.on_busy == "interrupt":
             self._interrupted.append(state.session.id)
-        state.is_busy, state.is_new, state.last_run_id = True, False, run.id
+        state.is_busy, state.last_run_id = True, run.id
         self._active[tenant.pk] += 1
         return Admitted(run, transcript_version=state.transcript_version if starts else None)
 
@@ -194,7 +201,9 @@ class _Admission:
         bulk.insert(RateBucket, buckets, or_set=("used", "counted_at"))
         self._user_rates.save()
         bulk.insert(
-            Session, [bulk.row(each) for each in self._sessions.values()], or_set=("user_id",)
+            Session,
+            [bulk.row(each) for each in self._sessions.values()],
+            or_set=("user_id", "title", "updated_at"),
         )
         store_plans(self._plans)
         bulk.insert(Run, [bulk.row(run) for run in self._runs])
@@ -262,9 +271,9 @@ class _Admission:
             )
             return state
         id = new_id("ses")
-        return _SessionState(
-            Session(id=id, app_id=app.pk, name=name or id), TranscriptVersion(), is_new=True
-        )
+        by_client = prepared.caller.names_itself(name)
+        session = Session(id=id, app_id=app.pk, name=name or id, is_named_by_client=by_client)
+        return _SessionState(session, TranscriptVersion())
 
     def _check_limits(self, prepared: PreparedRun, state: _SessionState) -> None:
         tenant = prepared.catalog.tenant
@@ -297,10 +306,11 @@ class _Admission:
             state.session,
             timezone.now(),
         )
-        if state.is_new or (request.user_id and not session.user_id):
-            session.tenant_id, session.user_id = caller.tenant.pk, request.user_id
-            self._sessions[session.id] = session
-            self._states[caller.app.pk, session.name] = state
+        session.tenant_id, session.user_id = caller.tenant.pk, session.user_id or request.user_id
+        session.title = session.title or title_of(request.parts, request.history)
+        session.updated_at = now
+        self._sessions[session.id] = session
+        self._states[caller.app.pk, session.name] = state
         run = Run(
             id=new_id("run", after=state.last_run_id),
             tenant_id=caller.tenant.pk,

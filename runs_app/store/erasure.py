@@ -9,6 +9,7 @@ from runs_app.models import (
     Approval,
     CallAnswer,
     Event,
+    Feedback,
     ProviderFailure,
     Run,
     Spend,
@@ -72,7 +73,7 @@ def begin(tenant_id: int, sessions: QuerySet[Session]) -> Erasure:
 def close_some(sessions: QuerySet[Session]) -> bool:
     """Mark sessions for erasure. Without its name, a session takes no message and starts no run."""
     ids = list(sessions.exclude(name=None).values_list("pk", flat=True)[:ROWS])
-    Session.objects.filter(pk__in=ids).update(name=None, is_erasing=True)
+    Session.objects.filter(pk__in=ids).update(name=None, title="", is_erasing=True)
     while end_some(Run.objects.filter(session__in=ids, status="running")):
         continue  # Ending a run changes its fencing token, so its task can write no more.
     return len(ids) == ROWS
@@ -106,6 +107,7 @@ def erase_runs(runs: QuerySet[Run]) -> None:
     ToolCall.objects.filter(run__in=runs).update(input={}, output=None, note="", evaluation=None)
     Approval.objects.filter(run__in=runs).update(input={}, approved_input=None, comment="")
     CallAnswer.objects.filter(approval__run__in=runs).update(comment="")
+    Feedback.objects.filter(run__in=runs).update(comment="")
     erase_keys(runs)
     runs.update(
         prompt="",

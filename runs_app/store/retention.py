@@ -8,6 +8,7 @@ from django.utils import timezone
 from runs_app.models import Run
 from runs_app.store.batches import BATCH, change_all, commit_all
 from runs_app.store.erasure import close_some, erase_runs, erase_some
+from runs_app.store.sessions import retitle
 from sessions_app.lib.background import logging_failure
 from sessions_app.lib.ids import first_id_at
 from sessions_app.models import Session, Tenant
@@ -62,3 +63,4 @@ def _cut_before(session: Session, first_kept: str) -> None:
         Q(position__lt=next_turn.position) | Q(kind="summary") if next_turn else Q()
     ).delete()
     Session.objects.filter(pk=session.pk).update(trims=F("trims") + 1)
+    retitle(session.pk)

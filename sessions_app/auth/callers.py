@@ -26,6 +26,14 @@ class Caller:
         if self.scopes.isdisjoint(any_of):
             raise RelayError("forbidden", f"This needs a key with the scope {' or '.join(any_of)}.")
 
+    @property
+    def has_one_session(self) -> bool:
+        return bool(self.token_claims and not self.token_claims.all_sessions)
+
+    def names_itself(self, session: str | None) -> bool:
+        """Whether this is a client token, and the session's name is not one that its key chose."""
+        return bool(self.token_claims and session != self.token_claims.session)
+
     def is_valid(self) -> bool:
         key = ApiKey.objects.filter(pk=self.key_id or 0, revoked_at=None).first()
         return key is not None and self.scopes.issubset(key.scopes)

@@ -1,4 +1,4 @@
-"""Client tokens: short-lived, encrypted credentials that give a browser one session."""
+"""Client tokens: short-lived, encrypted credentials that give a browser its user's sessions."""
 
 import time
 
@@ -27,6 +27,7 @@ class TokenClaims(msgspec.Struct, frozen=True, array_like=True):
     model: str
     claims: Json = {}
     user_tokens: dict[str, str] = {}
+    all_sessions: bool = False  # It reaches every session of its user, and not only `session`.
 
     def __hash__(self) -> int:
         return hash((self.key_digest, self.session, self.expires_at))

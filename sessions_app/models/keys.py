@@ -2,6 +2,7 @@
 
 import hashlib
 import secrets
+from typing import Literal
 
 from django.core.exceptions import ValidationError
 from django.core.validators import MaxValueValidator, MinValueValidator
@@ -59,6 +60,7 @@ class App(Configuration):
         "that applies, and the users of an API key have no budget of their own.",
     )
     has_minted_tokens = models.BooleanField(default=False, editable=False)
+    has_session_skills = models.BooleanField(default=False, editable=False)
 
     class Meta:
         constraints = (models.UniqueConstraint(fields=("tenant", "name"), name="one_app_per_name"),)
@@ -70,12 +72,12 @@ class App(Configuration):
     def is_playground(self) -> bool:
         return self.name == self.PLAYGROUND
 
-    def note_minted_token(self) -> None:
+    def note(self, flag: Literal["has_minted_tokens", "has_session_skills"]) -> None:
         """It sets only this field, because the row in memory may be a cached, older one."""
-        if not self.has_minted_tokens:
+        if not getattr(self, flag):
             with transaction.atomic():
                 revise(self.tenant_id)
-                App.objects.filter(pk=self.pk).update(has_minted_tokens=True)
+                App.objects.filter(pk=self.pk).update(**{flag: True})
 
 
 class ApiKey(Configuration):

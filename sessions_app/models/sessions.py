@@ -9,6 +9,7 @@ from sessions_app.errors import RelayError
 from sessions_app.fields import JsonField
 from sessions_app.models.keys import App
 from sessions_app.models.tenants import Tenant
+from sessions_app.titles import MAX_TITLE_LENGTH
 
 MAX_NAME_LENGTH = 256
 
@@ -20,7 +21,12 @@ class Session(models.Model):
     # The app's own id for the session. Erasing the session frees it.
     name = models.TextField(null=True)  # noqa: DJ001
     user_id = models.CharField(max_length=MAX_NAME_LENGTH, blank=True)
+    title = models.CharField(max_length=MAX_TITLE_LENGTH, blank=True, default="")
+    is_renamed = models.BooleanField(default=False, help_text="No message gave it its title.")
+    skills = JsonField(null=True, help_text="Those that answer a message that names none.")
+    is_named_by_client = models.BooleanField(default=False, help_text="A client token began it.")
     created_at = models.DateTimeField(default=timezone.now)
+    updated_at = models.DateTimeField(default=timezone.now, help_text="Its latest message's time.")
     trims = models.PositiveIntegerField(default=0, help_text="Times that retention cut it.")
     is_erasing = models.BooleanField(default=False, help_text="Its erasure is under way.")
 
@@ -35,15 +41,27 @@ class Session(models.Model):
                 fields=("tenant",), condition=models.Q(is_erasing=True), name="sessions_erasing"
             ),
             models.Index(fields=("tenant", "user_id", "id"), name="sessions_of_user"),
+            models.Index(fields=("app", "updated_at", "id"), name="recent_sessions"),
+            models.Index(
+                fields=("app", "user_id", "updated_at", "id"), name="recent_sessions_of_user"
+            ),
         )
 
     def __str__(self) -> str:
         return self.name or "(erased)"
 
     def check_user(self, user_id: str, *, exactly: bool = False) -> None:
-        """A key may leave the user out. A client token must match exactly, even with no user."""
-        if (user_id or exactly) and self.user_id and user_id != self.user_id:
+        """A key may leave the user out. A client token must match exactly, even with no user.
+
+        A browser can take an id that the backend means to use for someone else, and would then read
+        all that is said there. So for a session that a browser began, a key must name the user too.
+        """
+        if user_id == self.user_id:
+            return
+        if exactly or (user_id and self.user_id):
             raise RelayError("forbidden", "This session belongs to another user.")
+        if self.is_named_by_client:
+            raise RelayError("forbidden", "A client token began this session. Send its user_id.")
 
 
 def role_of(kind: str) -> str:

@@ -55,7 +55,9 @@ def converse(call, tenant):
     ):
         call(name, reply["run_id"], tool_call_id=pending["tool_call_id"])
     tenant.admin.wait(reply["run_id"])
+    call("setFeedback", reply["run_id"], rating=1, comment="Quick.")
     call("getRun", reply["run_id"])
+    call("changeSession", "main", title="Payments", skills=["helper"])
     tenant.tool("ask", rules=[{"when": "true", "then": "confirm"}])
     reply = call("sendMessage", "other", prompt=script(use("ask")), skills=["helper"])
     [pending] = reply["pending_approvals"]

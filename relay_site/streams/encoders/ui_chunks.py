@@ -33,6 +33,7 @@ class UiChunks(Encoder):
         self._inputs: dict[str, Any] = {}  # as the client has them
         self._requests: Counter[str] = Counter()
         self._with_needs: set[str] = set()
+        self._sources: set[str] = set()
 
     def opening(self) -> str:
         metadata = {"run_id": self.run.id}
@@ -51,6 +52,8 @@ class UiChunks(Encoder):
         match event["type"]:
             case "text_delta":
                 yield from self._say(event["delta"])
+            case "context_resolved":
+                yield from self._cite(event.get("documents", []))
             case "text_reset":
                 yield from self._discard_text()
             # A connected agent's final reply may differ from the tokens that it streamed.
@@ -75,6 +78,19 @@ class UiChunks(Encoder):
                 yield _error(failure_of(event))
             case "done":
                 yield from self._finish(event)
+
+    def _cite(self, documents: list[Json]) -> Iterator[Json]:
+        """The documents that the model was given. A run that began again names each only once."""
+        for document in documents:
+            if (id := str(document["id"])) not in self._sources:
+                self._sources.add(id)
+                yield {
+                    "type": "source-document",
+                    "sourceId": id,
+                    "mediaType": "text/plain",
+                    "title": str(document.get("name", id)),
+                    "providerMetadata": {"relay": {"places": document["places"]}},
+                }
 
     def _begin_step(self) -> Iterator[Json]:
         if self._step_is_over:

@@ -11,14 +11,17 @@ from sessions_app.lib.jsontext import Json
 from sessions_app.parts import blocks_of, with_files_named
 
 
-def messages_of(runs: list[Run]) -> Iterator[Json]:
+def messages_of(runs: list[Run], metadata: dict[str, Json]) -> Iterator[Json]:
+    """`metadata` holds more of it for each run's answer, by the run's id."""
     logs: dict[str, list[Entry]] = {run.id: [] for run in runs}
     events = Event.objects.filter(run_id__in=logs).order_by("run_id", "seq")
     for run_id, seq, event in events.values_list("run_id", "seq", "data"):
         logs[run_id].append((seq, event))
     for run in runs:
         yield {"id": run.id, "role": "user", "parts": with_files_named(blocks_of(run.parts))}
-        yield _answer_of(run, logs[run.id])
+        answer = _answer_of(run, logs[run.id])
+        answer["metadata"] |= metadata.get(run.id, {})
+        yield answer
 
 
 def _answer_of(run: Run, log: list[Entry]) -> Json:
@@ -57,6 +60,8 @@ class _Answer:
                 self._metadata |= chunk["messageMetadata"]
             case "error":
                 self._metadata["error"] = chunk["errorText"]
+            case "source-document":
+                self._parts.append(chunk)
             case "data-needs":
                 if earlier := [part for part in self._parts if part.get("id") == chunk["id"]]:
                     earlier[0].update(chunk)

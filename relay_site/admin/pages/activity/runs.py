@@ -3,6 +3,7 @@
 from typing import Any
 
 from django.contrib import admin
+from django.contrib.admin.options import IncorrectLookupParameters
 from django.db.models import QuerySet
 from django.db.models.functions import Left
 from django.http import HttpRequest, HttpResponse
@@ -14,13 +15,13 @@ from relay_site.admin.base.filters import PeriodFilter, value_filter
 from relay_site.admin.base.formatting import IN_DOLLARS, cost, duration, pretty
 from relay_site.admin.base.logs import LogAdmin
 from relay_site.admin.base.registry import Menu, row_page
-from relay_site.admin.base.rendering import form_page, render_page, url_of
+from relay_site.admin.base.rendering import badge, form_page, render_page, url_of
 from relay_site.admin.base.scoping import visible
 from relay_site.admin.pages.activity.calls import shown_calls
 from relay_site.admin.pages.activity.sources import sources_of
 from relay_site.admin.pages.activity.timeline import timeline
 from runs_app import service
-from runs_app.models import Run
+from runs_app.models import Feedback, Run
 from runs_app.models.runs import load_plan
 from sessions_app.parts import summary_of
 from skills_app.models import Agent, Skill
@@ -32,16 +33,42 @@ def _names(model: Any, field: str) -> Any:
     return lambda request: visible(request, model.objects.values_list(field, flat=True))[:200]
 
 
+class RatingFilter(admin.SimpleListFilter):
+    title, parameter_name = "feedback", "rating"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[Any, Any]]:
+        return Feedback.Rating.choices
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
+        if (rating := self.value()) is None:
+            return queryset
+        if rating not in map(str, Feedback.Rating.values):
+            raise IncorrectLookupParameters
+        given = visible(request, Feedback.objects.filter(rating=int(rating)))
+        return queryset.filter(pk__in=given.values("run"))
+
+
 @admin.register(Run)
 class RunAdmin(LogAdmin):
     menu = Menu("Activity", "timeline", 10)
     intro = "A run is everything that Relay did to answer one message."
     id_prefix = "run"
-    list_display = ("time", "state", "prompt_preview", "skill", "app", "user", "took", "spent")
-    list_select_related = ("app",)
+    list_display = (
+        "time",
+        "state",
+        "prompt_preview",
+        "skill",
+        "app",
+        "user",
+        "took",
+        "spent",
+        "rating",
+    )
+    list_select_related = ("app", "feedback")
     list_filter = (
         PeriodFilter,
         "status",
+        RatingFilter,
         value_filter("skill", offered=_names(Skill, "name")),
         value_filter("agent", offered=_names(Agent, "agent_id")),
         "app",
@@ -62,6 +89,12 @@ class RunAdmin(LogAdmin):
     def user(self, run: Run) -> str:
         return Truncator(run.user_id).chars(24)
 
+    @admin.display(description="feedback")
+    def rating(self, run: Run) -> str:
+        if not (feedback := getattr(run, "feedback", None)):
+            return ""
+        return badge(feedback.get_rating_display(), "good" if feedback.rating > 0 else "bad")
+
     def took(self, run: Run) -> str:
         return duration(run.finished_at - run.created_at) if run.finished_at else ""
 
@@ -80,6 +113,7 @@ class RunAdmin(LogAdmin):
             row,
             state=self.state(row),
             took=self.took(row),
+            rating=self.rating(row),
             cost=self.spent(row),
             prompt=pretty(summary_of(row.parts)),
             answer=pretty(row.text),
@@ -120,5 +154,6 @@ exportable(
     *("id", "created_at", "finished_at", "tenant__slug", "app__name", "key__name", "session__name"),
     *("user_id", "agent", "skill", "model", "status", "finish_reason", "error", "prompt", "text"),
     *("tokens_in", "tokens_out", "cache_read_tokens", "cache_write_tokens"),
+    *("feedback__rating", "feedback__comment"),
     cost_usd=IN_DOLLARS,
 )

@@ -34,7 +34,7 @@ class SessionAdmin(LogAdmin):
     menu = Menu("Activity", "forum", 20)
     intro = "A session is one conversation of one app."
     id_prefix = "ses"
-    list_display = ("time", "session", "app", "user_id", "state")
+    list_display = ("time", "session", "title", "app", "user_id", "state")
     list_display_links = ("time", "session")
     list_select_related = ("app",)
     list_filter = (PeriodFilter, "app", value_filter("user_id", "user"))

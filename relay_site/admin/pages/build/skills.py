@@ -19,6 +19,8 @@ from relay_site.admin.base.rendering import badge, render_page, url_of
 from relay_site.admin.base.rows import Column, RowsField
 from relay_site.admin.pages.build.forms import APPS_FIELDS, RestrictedForm
 from relay_site.admin.pages.build.policies.warnings import unguarded_tools
+from runs_app import service
+from runs_app.models import Run
 from skills_app.catalog import catalog_of
 from skills_app.configuration import service as configuration
 from skills_app.knowledge.service import collection_names
@@ -121,6 +123,8 @@ def versions(request: HttpRequest, skill: Skill) -> HttpResponse:
         "Versions",
         skill,
         shown=shown,
+        ratings=service.ratings_of(skill.tenant_id, skill.name),
+        runs_url=url_of(Run),
         before=before,
         author=_author(skill, shown),
         diff=diff(
