@@ -11,5 +11,5 @@ class SkillsConfig(AppConfig):
     verbose_name = "Skills"
 
     def ready(self) -> None:
-        for module in ("skills_app.demo.tools", *settings.RELAY_TOOL_MODULES):
+        for module in settings.RELAY_TOOL_MODULES:
             importlib.import_module(module)

@@ -1,7 +1,9 @@
 """Prepares the database for serving, and refuses to start with settings that cannot work."""
 
 import asyncio
+import os
 import secrets
+import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
@@ -22,8 +24,15 @@ NEEDS_BOTH = "need PostgreSQL and Redis: set DATABASE_URL and REDIS_URL"
 _MIGRATING, _SERVING = 1, 2
 
 
-def migrate() -> None:
-    """Bring the database up to date. Processes that start together take turns."""
+def migrate_and_restart() -> None:
+    """Migrating leaves 50 MB behind, so a process that will live long then starts again."""
+    if migrate():
+        connection.close()
+        os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
+
+
+def migrate() -> bool:
+    """Bring the database up to date, and return whether it was behind. Processes take turns."""
     try:
         connection.ensure_connection()
         if bulk.ON_POSTGRES:
@@ -32,7 +41,7 @@ def migrate() -> None:
         raise CommandError(f"The database cannot be reached: {error}") from None
     with _migration_lock():
         executor = MigrationExecutor(connection)
-        if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+        if pending := executor.migration_plan(executor.loader.graph.leaf_nodes()):
             call_command("migrate", verbosity=0, interactive=False)
         try:
             Installation.objects.get_or_create(pk=1)
@@ -43,6 +52,7 @@ def migrate() -> None:
                 "key, which is in the file secret_key of the first process's data directory. "
                 "To change it, give the former one as RELAY_OLD_SECRET_KEY."
             ) from None
+    return bool(pending)
 
 
 def _refuse_transaction_pooling() -> None:

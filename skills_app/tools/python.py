@@ -3,6 +3,7 @@
 import asyncio
 import copy
 import functools
+import importlib
 import inspect
 import typing
 from collections.abc import Callable, Collection, Iterable
@@ -30,6 +31,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 Audience = Collection[str] | Callable[[Tenant], bool] | None
 
 THREADS = 32
+DEMO_TOOL_MODULE = "skills_app.demo.tools"
 
 _registered: list["PythonTool"] = []
 _threads = Threads("tools", THREADS)
@@ -77,6 +79,8 @@ def _check_policies_involving(new: ToolSpec) -> None:
 
 
 def python_tools(tenant: Tenant) -> list["PythonTool"]:
+    if tenant.is_demo:  # Checking these tools' policies loads CEL, which takes 13 MB.
+        importlib.import_module(DEMO_TOOL_MODULE)
     return [each for each in _registered if each.is_for(tenant)]
 
 

@@ -19,7 +19,7 @@ class Command(RelayCommand):
                 f"`serve` works the queue itself. Several processes {startup.NEEDS_BOTH}."
             )
         startup.check_network()
-        startup.migrate()
+        startup.migrate_and_restart()
         with startup.admitted():
             self.stdout.write("Relay is working the queue.")
             self.stdout.flush()

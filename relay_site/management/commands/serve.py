@@ -48,7 +48,7 @@ class Command(RelayCommand):
                 "Daphne is one process: use uvicorn, or start `serve` on several ports."
             )
         startup.check_network()
-        startup.migrate()
+        startup.migrate_and_restart()
         with startup.admitted():
             url = settings.RELAY_PUBLIC_URL or f"http://{_shown(host)}:{port}"
             os.environ[SERVED_AT] = url
