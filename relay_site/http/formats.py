@@ -6,6 +6,7 @@ from django.http import HttpResponse
 from rest_framework.negotiation import BaseContentNegotiation
 from rest_framework.parsers import BaseParser
 from rest_framework.renderers import JSONRenderer
+from rest_framework.utils.encoders import JSONEncoder
 
 from sessions_app.errors import invalid
 from sessions_app.lib import jsontext
@@ -16,16 +17,24 @@ class JsonParser(BaseParser):
 
     def parse(self, stream: IO[bytes], media_type: Any = None, parser_context: Any = None) -> Any:
         try:
-            value = jsontext.parse(stream.read())
+            value = jsontext.parse(data := stream.read())
         except ValueError as error:
             raise invalid("body", f"This is not valid JSON: {error}.") from None
         if not isinstance(value, dict):
             raise invalid("body", "This must be a JSON object.")
+        if of_tools := value.keys() & {"input", "output"}:  # These keep their long decimals.
+            exact = jsontext.parse(data, exact=True)
+            value |= {name: exact[name] for name in of_tools}
         return value
+
+
+class _Encoder(jsontext.ExactEncoder, JSONEncoder):
+    pass
 
 
 class JsonRenderer(JSONRenderer):
     ensure_ascii = True
+    encoder_class = _Encoder
 
 
 class NoNegotiation(BaseContentNegotiation):

@@ -159,7 +159,8 @@ class _JsonValue(_Value):
 
     def read(self, text: str) -> Any:
         try:
-            return parse_json(re.sub(r"\A\s*(-?)\.(?=\d)", r"\g<1>0.", text))  # JSON lacks .5
+            with_zero = re.sub(r"\A\s*(-?)\.(?=\d)", r"\g<1>0.", text)  # JSON lacks .5
+            return parse_json(with_zero, exact=True)
         except ValueError as error:
             if type(self._value) in (int, float) or self._types & {"number", "integer"}:
                 raise ValidationError("Enter a number, such as 1250.5.") from None

@@ -55,7 +55,7 @@ def revealed(text: str) -> SafeString:
 
 def escaped_json(value: Any) -> str:
     """Indented JSON in which each hidden character is an escape, for a person to edit."""
-    runs = _runs(json.dumps(value, indent=2, ensure_ascii=False))
+    runs = _runs(json.dumps(value, indent=2, ensure_ascii=False, cls=jsontext.ExactEncoder))
     return "".join(jsontext.for_wire(run)[1:-1] if is_hidden else run for is_hidden, run in runs)
 
 

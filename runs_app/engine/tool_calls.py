@@ -14,7 +14,7 @@ from runs_app.engine import waits
 from runs_app.engine.execution import Cancelled, Execution
 from runs_app.models import ToolCall
 from runs_app.policy.evaluation import Evaluation, all_of
-from runs_app.policy.outputs import TIMEOUT, Denied, kept_error, kept_result
+from runs_app.policy.outputs import TIMEOUT, Denied, kept_error, kept_result, with_headers
 from runs_app.policy.tool_policy import ToolPolicy
 from runs_app.policy.verdicts import Allow, Refuse, Verdicts, Wait
 from sessions_app.lib.ids import new_id
@@ -95,7 +95,9 @@ class ToolCalls:
 
     async def run_lookup(self, policy: ToolPolicy, evaluation: Evaluation) -> Any:
         try:
-            return await self._result_of(new_id("tc"), policy, evaluation)
+            return await self._result_of(
+                self._context_for(new_id("tc"), policy), policy, evaluation
+            )
         except ToolError as error:
             raise ToolError(str(kept_error(error, policy, evaluation).get("error"))) from None
 
@@ -239,9 +241,9 @@ class ToolCalls:
 
     async def _perform(self, call: ToolCall, verdict: Allow) -> None:
         journal, policy, evaluation = self._execution.journal, verdict.policy, verdict.evaluation
-        has_effects = call.state == "started"
+        has_effects, context = call.state == "started", self._context_for(call.id, policy)
         try:
-            output = await self._result_of(call.id, policy, evaluation, has_effects=has_effects)
+            output = await self._result_of(context, policy, evaluation, has_effects=has_effects)
         except Cancelled:
             return
         except ToolError as error:
@@ -254,19 +256,26 @@ class ToolCalls:
                 self._uncount(call, verdict)
                 journal.finish_call(call, output, is_error=True)
         else:
-            journal.finish_call(call, output)
+            journal.finish_call(
+                call, with_headers(output, context.reply_headers, policy, evaluation)
+            )
         self._run.crashes = 0
 
     async def _result_of(
-        self, id: str, policy: ToolPolicy, evaluation: Evaluation, *, has_effects: bool = False
+        self,
+        context: Call,
+        policy: ToolPolicy,
+        evaluation: Evaluation,
+        *,
+        has_effects: bool = False,
     ) -> Any:
-        output = await self._invoke(id, policy, evaluation.input, has_effects)
+        output = await self._invoke(context, policy, evaluation.input, has_effects)
         return await kept_result(output, policy, evaluation)
 
-    async def _invoke(self, id: str, policy: ToolPolicy, input: Json, has_effects: bool) -> Any:
+    def _context_for(self, id: str, policy: ToolPolicy) -> Call:
         tenant, collections = self._execution.catalog.tenant, tuple(self._plan.collections)
         recheck = functools.partial(self._recheck, policy)
-        context = Call(
+        return Call(
             id,
             tenant,
             self._run.user_id,
@@ -276,6 +285,10 @@ class ToolCalls:
             policy.user_token,
             session_id=self._run.session_id,
         )
+
+    async def _invoke(
+        self, context: Call, policy: ToolPolicy, input: Json, has_effects: bool
+    ) -> Any:
         try:
             async with asyncio.timeout(policy.tool.spec.policy.timeout_s):
                 if has_effects:  # It must finish, so that its outcome is known.

@@ -79,7 +79,8 @@ class Evaluation(msgspec.Struct, kw_only=True):
     def dump(self) -> Json:
         """What is stored with the call."""
         names = (name for name in self.__struct_fields__ if name not in _NOT_STORED)
-        return msgspec.to_builtins({name: getattr(self, name) for name in names})
+        stored = msgspec.to_builtins({name: getattr(self, name) for name in names})
+        return stored | {"bound": self.bound, "facts": self.facts}  # Their decimals stay numbers.
 
     @classmethod
     def load(cls, stored: Json) -> "Evaluation":
@@ -288,8 +289,8 @@ class _Evaluator:
 
     def _use_of(self, limit: Limit, amount: Any) -> LimitUse:
         has_owner = limit.per != "user" or self._subject.user.get("id")
-        is_usable = has_owner and type(amount) in (int, float) and amount >= 0
-        return LimitUse(limit, Decimal(repr(amount)) if is_usable else None)
+        is_usable = has_owner and type(amount) in (int, float, Decimal) and amount >= 0
+        return LimitUse(limit, Decimal(str(amount)) if is_usable else None)
 
     def _why_approval(self, spec: ToolSpec, values: Json) -> str:
         policy = spec.policy

@@ -1,6 +1,9 @@
 """What is kept of a call's output, after the tool's `output` rules and its `redact` setting."""
 
+import re
+from decimal import Decimal
 from typing import Any
+from urllib.parse import quote, quote_plus
 
 import msgspec
 
@@ -10,7 +13,9 @@ from sessions_app.lib import jsontext
 from sessions_app.lib.jsontext import Json
 from skills_app.tools import checks
 from skills_app.tools.base import ToolError
-from skills_app.tools.results import presentable, text_of, value_of
+from skills_app.tools.http import as_text
+from skills_app.tools.parameters import value_at
+from skills_app.tools.results import HEADERS, presentable, text_of, value_of
 
 TIMEOUT = "timeout"
 WITHHELD = {
@@ -33,10 +38,41 @@ async def kept_result(output: Any, policy: ToolPolicy, evaluation: Evaluation) -
         evaluation, _as_json(output), policy.tenant_id
     ):
         raise Denied(evaluation.denial)
-    if (paths := policy.redact) and not isinstance(output, int | float | None):
+    if (paths := policy.redact) and not isinstance(output, int | float | Decimal | None):
         text = await checks.redacted_text(_text(output), paths, policy.tenant_id)
         output = WITHHELD if text is None else value_of(text)
     return presentable(output, policy.secrets)
+
+
+def with_headers(kept: Any, headers: Json, policy: ToolPolicy, evaluation: Evaluation) -> Any:
+    """The kept result with its reply's headers. Rules and lookups see only the body.
+
+    The headers come first, so that they are still there if the result is shortened later.
+    """
+    if policy.redact:  # The address of a new record may repeat one of its redacted fields.
+        paths = {path.lower() for path in policy.redact}
+        headers = {
+            name: value
+            for name, value in headers.items()
+            if "location" not in name and paths.isdisjoint((HEADERS, f"{HEADERS}.{name}"))
+        }
+    if not headers:
+        return kept
+    text = jsontext.clean_text(text_of(headers))
+    for value in _private_values(policy, evaluation):
+        forms = "|".join(map(re.escape, {quote(value, safe=""), quote(value), quote_plus(value)}))
+        text = re.sub(rf"(?<=[/=])(?:{forms})(?=[/?&#>\"])", "[hidden]", text)
+    shown = {HEADERS: presentable(value_of(text), policy.secrets)}
+    return shown | (kept if isinstance(kept, dict) and HEADERS not in kept else {"body": kept})
+
+
+def _private_values(policy: ToolPolicy, evaluation: Evaluation) -> set[str]:
+    """The bound values that the model may not read, and that a link would repeat."""
+    paths = [path for spec in policy.specs for path in spec.bound_paths.values()]
+    hidden = [path for path in paths if value_at(evaluation.shown_input, path) is None]
+    values = (value_at(evaluation.input, path) for path in hidden)
+    items = (item for each in values for item in (each if isinstance(each, list) else [each]))
+    return set(map(as_text, items))
 
 
 def kept_error(error: ToolError, policy: ToolPolicy, evaluation: Evaluation) -> Json:
@@ -46,9 +82,10 @@ def kept_error(error: ToolError, policy: ToolPolicy, evaluation: Evaluation) -> 
     if is_guarded and not isinstance(error, Denied) and output != {"error": TIMEOUT}:
         status = output.get("status")
         is_http = type(status) is int and output["error"] == f"HTTP {status}"
+        wait = output.get(HEADERS, {}).get("retry-after") if is_http else None
         output = (
             {"error": output["error"], "status": status} if is_http else {"error": HIDDEN_ERROR}
-        )
+        ) | ({HEADERS: {"retry-after": wait}} if wait else {})
     return presentable(output, policy.secrets)
 
 

@@ -181,5 +181,5 @@ class _Assembly:
             if key != "partial_json":
                 self._blocks[index][key] = "".join(pieces)
             elif stop == "tool_use":
-                self._blocks[index]["input"] = jsontext.parse("".join(pieces) or "{}")
+                self._blocks[index]["input"] = jsontext.parse("".join(pieces) or "{}", exact=True)
         self._answer.blocks, self._answer.stop = list(self._blocks.values()), stop

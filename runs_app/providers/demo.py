@@ -77,7 +77,7 @@ def _arguments(prompt: str, schema: Json) -> Json:
 
 def _json_or_text(text: str) -> Any:
     try:
-        return jsontext.parse(text)
+        return jsontext.parse(text, exact=True)
     except ValueError:
         return text
 

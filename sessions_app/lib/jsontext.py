@@ -3,22 +3,52 @@
 import json
 import math
 import re
+import secrets
+from decimal import Decimal
 from typing import Any
 
 import msgspec
 
 MAX_DEPTH = 64
+MAX_EXACT_DIGITS = 400
 
 Json = dict[str, Any]
 
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
+# It stands before a Decimal's digits while the standard library writes them as a text.
+_DIGITS = secrets.token_hex(16)
+_QUOTED_DIGITS = re.compile(f'"{_DIGITS}([^"]+)"')
+
+
+def number(text: str) -> float | Decimal:
+    """A JSON fraction as a float, or as a Decimal if a float would change its digits."""
+    value = float(text)
+    if len(text) < 16 or len(text) > MAX_EXACT_DIGITS or repr(value) == text:
+        return value
+    is_changed = value and math.isfinite(value) and Decimal(text) != Decimal(repr(value))
+    return Decimal(text) if is_changed else value
+
+
+class ExactEncoder(json.JSONEncoder):
+    """The standard library's encoder, which here writes a Decimal as a number with its digits."""
+
+    def default(self, o: Any) -> Any:
+        if not isinstance(o, Decimal):
+            return super().default(o)
+        return float(o) if isinstance(number(str(o)), float) else f"{_DIGITS}{o:f}"
+
+    def encode(self, o: Any) -> str:
+        text = super().encode(o)
+        return _QUOTED_DIGITS.sub(r"\1", text) if _DIGITS in text else text
+
+
 # These two clean nothing, so use them only on values that `parse` or Relay's own code made.
-encode = msgspec.json.Encoder().encode
-decode = msgspec.json.Decoder().decode
+encode = msgspec.json.Encoder(decimal_format="number").encode
+decode = msgspec.json.Decoder(float_hook=number).decode
 
 # Clients get pure ASCII, because many line readers also break at U+2028 and U+0085.
-for_wire = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+for_wire = ExactEncoder(separators=(",", ":"), check_circular=False).encode
 
 
 def dumps(value: Any) -> str:
@@ -43,7 +73,13 @@ def canonical(value: Any) -> str:
             return [whole(item) for item in value]
         return int(value) if isinstance(value, float) and value.is_integer() else value
 
-    return json.dumps(whole(value), sort_keys=True)
+    # Long decimals are rounded, because a JavaScript client sends back what it saw in that form.
+    return json.dumps(whole(rounded(value)), sort_keys=True)
+
+
+def rounded(value: Any) -> Any:
+    """The value with a float in place of each Decimal."""
+    return msgspec.json.decode(encode(value))
 
 
 def clean_text(text: str) -> str:
@@ -68,10 +104,13 @@ def clean(value: Any, depth: int = 0) -> Any:
     return {clean_text(key): clean(item, depth + 1) for key, item in value.items()}
 
 
-def parse(data: str | bytes) -> Any:
-    """The cleaned value of a JSON document. Raises ValueError, which names the fault."""
+def parse(data: str | bytes, *, exact: bool = False) -> Any:
+    """The cleaned value of a JSON document. Raises ValueError, which names the fault.
+
+    A tool's input and output are parsed with `exact`, so that long decimals keep their digits.
+    """
     try:
-        return clean(json.loads(data))
+        return clean(json.loads(data, parse_float=number if exact else None))
     except RecursionError:
         raise _too_deep() from None
 

@@ -18,10 +18,10 @@ def plain_number(text: str) -> str:
     return f"0{number}" if number.startswith(".") else number
 
 
-def parse_json(text: str) -> Any:
+def parse_json(text: str, *, exact: bool = False) -> Any:
     """The text's value. Raises ValueError, with sentences that say what to correct."""
     try:
-        return jsontext.parse(text)
+        return jsontext.parse(text, exact=exact)
     except json.JSONDecodeError as error:
         raise ValueError(
             f"This is not JSON. Look at line {error.lineno}, column {error.colno}: names and texts "

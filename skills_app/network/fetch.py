@@ -1,25 +1,22 @@
 """Sends one HTTP request to a tenant's server, and reads its reply up to a size limit."""
 
-import codecs
+import re
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import aiohttp
+from multidict import CIMultiDictProxy
 from yarl import URL
 
 from skills_app.network.allowlist import HostAllowlist
+from skills_app.network.charsets import decoded
 from skills_app.network.guard import NOT_CONNECTED, Refused, session
 from skills_app.network.proxy import ProxyError
 
 SAFE_METHODS = ("GET", "HEAD")
 MAX_REDIRECTS = 3
 
-# Python's codecs that are not character sets. Some raise, and some are very slow on long text.
-_NOT_FOR_DOCUMENTS = {
-    *("base64", "bz2", "hex", "idna", "punycode", "quopri", "rot-13", "undefined", "uu", "zlib"),
-    *("raw-unicode-escape", "unicode-escape"),
-}
+_TEXT_TYPE = re.compile(r"text/.*|.*[/+-](json|xml|yaml|ndjson|javascript|urlencoded)")
 
 
 class FetchError(Exception):
@@ -39,6 +36,7 @@ class Request:
     max_bytes: int = 2**20
     may_follow: Callable[[URL], bool] = lambda _: True
     secret_query: dict[str, str] = field(default_factory=dict, repr=False)
+    max_file_bytes: int = 0  # A higher limit, for a body whose type does not say that it is text.
 
 
 @dataclass(frozen=True)
@@ -46,19 +44,29 @@ class Reply:
     status: int
     body: bytes
     charset: str | None
-    location: str
+    headers: CIMultiDictProxy[str]
+    url: URL  # It has no secret query parameters.
+    is_whole: bool = True
+
+    @property
+    def location(self) -> str:
+        return self.headers.get("Location", "")
+
+    @property
+    def media_type(self) -> str:
+        return _media_type(self.headers)
+
+    @property
+    def has_text_type(self) -> bool:
+        return bool(_TEXT_TYPE.fullmatch(self.media_type))
 
     @property
     def text(self) -> str:
-        return self.body.decode(_codec_for(self.charset or ""), errors="replace")
+        return decoded(self.body, self.charset)
 
 
-def _codec_for(charset: str) -> str:
-    """Falls back to UTF-8 for a charset that does not exist (utf8mb4) or is not for text (hex)."""
-    with suppress(LookupError, ValueError):
-        if (name := codecs.lookup(charset).name) not in _NOT_FOR_DOCUMENTS:
-            return name
-    return "utf-8-sig"
+def _media_type(headers: CIMultiDictProxy[str]) -> str:
+    return headers.get("Content-Type", "").partition(";")[0].strip().lower()[:100]
 
 
 async def fetch(allowlist: HostAllowlist, request: Request) -> Reply:
@@ -92,9 +100,17 @@ async def _exchange(allowlist: HostAllowlist, request: Request) -> Reply:
             data=request.body,
             allow_redirects=False,
         ) as response:
-            body = await body_of(response, request.max_bytes)
-            location = response.headers.get("Location", "")
-            return Reply(response.status, body, response.charset, location)
+            is_text = _TEXT_TYPE.fullmatch(_media_type(response.headers))
+            most = request.max_bytes if is_text else max(request.max_bytes, request.max_file_bytes)
+            body = await body_of(response, most)
+            return Reply(
+                response.status,
+                body,
+                response.charset,
+                response.headers,
+                request.url,
+                is_whole=len(body) <= most,
+            )
     except aiohttp.ClientError as error:
         raise explained(error, request.url.host) from None
 

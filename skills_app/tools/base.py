@@ -115,6 +115,8 @@ class Call:
     # The end user's token that the tool's `user_token` names. It is empty if the tool names none.
     user_token: str = field(default="", repr=False)
     session_id: str = ""  # Relay's own id of the run's session, if it has one.
+    # A tool adds here the headers of its HTTP reply that the model is to see beside the output.
+    reply_headers: Json = field(default_factory=dict, repr=False, compare=False)
 
 
 class ToolError(Exception):

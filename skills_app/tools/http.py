@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, quote_plus, unquote
 
@@ -13,7 +14,8 @@ from sessions_app.models import Tenant
 from skills_app.network.allowlist import allowlist_of
 from skills_app.network.fetch import SAFE_METHODS, FetchError, Reply, Request, fetch
 from skills_app.tools.base import Call, LiveTool, OutcomeUnknown, ToolError, ToolSpec
-from skills_app.tools.results import value_of
+from skills_app.tools.http_replies import MAX_FILE_BYTES, body_of, headers_of
+from skills_app.tools.results import HEADERS
 
 if TYPE_CHECKING:
     from skills_app.models import Tool
@@ -60,14 +62,14 @@ def fill(template: str, values: Json) -> URL:
             pieces[at] = quote(piece, safe="%/:?#[]@!$&'()*+,;=")
         elif values.get(piece) in (None, "", ".", ".."):
             raise ToolError(f"The input needs a value for {piece}, other than '.' or '..'.")
-        elif "?" not in "".join(pieces[:at]) and _has_dot_segment(as_text(values[piece])):
+        elif "?" not in "".join(pieces[:at]) and has_dot_segment(as_text(values[piece])):
             raise ToolError(f"The value of {piece} cannot have '.' or '..' as a part of a path.")
         else:
             pieces[at] = quote(as_text(values[piece]), safe="")
     return URL("".join(pieces), encoded=True).with_host(URL(template).host or "")
 
 
-def _has_dot_segment(value: str) -> bool:
+def has_dot_segment(value: str) -> bool:
     """Escaping its slashes is not enough, because proxies decode a path before they resolve it."""
     return bool(_DOT_SEGMENT.search(unquote(re.sub("%(25)+", "%", value))))
 
@@ -105,13 +107,16 @@ def headers_for(call: Call, given: dict[str, str]) -> dict[str, str]:
 
 async def send(request: Request, call: Call) -> Any:
     """Make a tool call's request, and return what the server answered."""
-    reply = await exchange(
-        replace(request, headers=headers_for(call, request.headers)), call.tenant
-    )
+    headers = headers_for(call, request.headers)
+    request = replace(request, headers=headers, max_file_bytes=MAX_FILE_BYTES)
+    reply = await exchange(request, call.tenant)
+    shown = headers_of(reply, request)
     if reply.status >= 300:
         failure = ToolError if reply.status in REFUSALS else OutcomeUnknown
-        raise failure(f"HTTP {reply.status}", status=reply.status, body=value_of(reply.text))
-    return value_of(reply.text) if reply.body else {"status": reply.status}
+        details = ({HEADERS: shown} if shown else {}) | {"body": await body_of(reply, call)}
+        raise failure(f"HTTP {reply.status}", status=reply.status, **details)
+    call.reply_headers.update(shown)
+    return await body_of(reply, call) if reply.body else {"status": reply.status}
 
 
 async def exchange(request: Request, tenant: Tenant) -> Reply:
@@ -137,4 +142,6 @@ def _in_urls(text: str) -> set[str]:
 
 
 def as_text(value: Any) -> str:
+    if isinstance(value, Decimal):
+        return f"{value:f}"
     return value if isinstance(value, str) else jsontext.dumps(value)

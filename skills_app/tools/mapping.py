@@ -17,6 +17,9 @@ MAX_DEPTH = 16  # How many nested branches and references are searched for prope
 
 _BAD_IN_NAME = re.compile(r"[^a-zA-Z0-9_-]")
 _BAD_IN_KEY = re.compile(r"[^a-zA-Z0-9_.-]")
+# These carry a name's meaning, as in `Date<` and `Date>`, so an alias spells them out.
+_SIGNS = {"<=": "_lte", ">=": "_gte", "!=": "_ne", "<": "_lt", ">": "_gt", "!": "_not"}
+_SIGN = re.compile("|".join(_SIGNS))
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,7 @@ def aliases(names: list[str], bad: re.Pattern[str]) -> dict[str, str]:
     taken = set(found)
     for name in names:
         if name not in found:
-            alias = bad.sub("_", name)
+            alias = bad.sub("_", _SIGN.sub(lambda sign: _SIGNS[sign[0]], name))
             while alias in taken or not 0 < len(alias) <= MAX_NAME:
                 suffix = hashlib.sha256(f"{name}{alias}".encode()).hexdigest()[:8]
                 alias = f"{alias[: MAX_NAME - 9]}_{suffix}"
@@ -62,11 +65,18 @@ def _offer(spec: ToolSpec, name: str) -> Offer:
     }
     schema |= {
         "type": "object",
-        "properties": {keys[key]: each for key, each in properties.items()},
+        "properties": {keys[key]: _named(each, key, keys[key]) for key, each in properties.items()},
     }
     if required:
         schema["required"] = [keys.get(key, key) for key in dict.fromkeys(required)]
     return Offer(spec, name, schema, {alias: key for key, alias in keys.items() if alias != key})
+
+
+def _named(schema: Any, key: str, alias: str) -> Any:
+    """An alias may lose what tells two names apart, so the description gives the real name."""
+    if alias == key or not isinstance(schema, dict):
+        return schema
+    return schema | {"description": f"Sent as `{key}`. {schema.get('description', '')}".strip()}
 
 
 def _flatten(schema: Any, root: Json, seen: set[str], depth: int = 0) -> tuple[Json, list[str]]:

@@ -9,7 +9,7 @@ from skills_app.tools.drafts import Path
 def redacted_text(text: str, paths: list[str]) -> str | None:
     """The JSON text without these paths. None if it is not the JSON of an object or a list."""
     try:
-        value = jsontext.parse(text)
+        value = jsontext.parse(text, exact=True)
     except ValueError:
         return None
     if not isinstance(value, dict | list):

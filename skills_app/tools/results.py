@@ -7,6 +7,7 @@ and searched for secrets.
 import json
 import re
 from contextlib import suppress
+from decimal import Decimal
 from typing import Any
 
 import msgspec
@@ -18,8 +19,10 @@ MAX_ERROR_CHARACTERS = 500  # of an error's message, which is kept beside its sh
 MIN_SECRET_LENGTH = 6
 MAX_DIGITS = 1000  # JSON parsers refuse numbers that are much longer
 TOO_LONG = f"The result was too long. Only its first {MAX_CHARACTERS:,} characters are shown."
+HEADERS = "http_headers"  # The key under which a result has some headers of its HTTP reply.
 UNREADABLE = "The tool's output could not be written as JSON."
 
+_LITERALS = (int, float, Decimal, bool)
 # JSON is often quoted inside JSON. Each layer escapes a secret again, and makes it longer.
 _ESCAPE_LAYERS = 4
 _ESCAPED_LENGTH = 24  # the most that one character becomes
@@ -32,7 +35,7 @@ def value_of(text: str) -> Any:
         if len(text) > MAX_CHARACTERS and _is_worth_compacting(text):
             text = msgspec.json.format(text, indent=-1)  # drops white space, and builds no objects
     with suppress(ValueError, RecursionError):
-        return json.loads(text) if _is_worth_parsing(text) else text
+        return json.loads(text, parse_float=jsontext.number) if _is_worth_parsing(text) else text
     return text
 
 
@@ -129,7 +132,7 @@ def _plain(value: Any, secrets: list[str], depth: int) -> Any:
             }
         return [_plain(item, secrets, depth + 1) for item in value]
     text = str(value)
-    is_json = value is None or (type(value) in (int, float, bool) and len(text) <= MAX_DIGITS)
+    is_json = value is None or (type(value) in _LITERALS and len(text) <= MAX_DIGITS)
     if is_json and not _contains(secrets, text):
         return jsontext.clean(value)
     return _plain(text, secrets, depth)

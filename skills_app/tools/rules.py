@@ -11,7 +11,7 @@ import msgspec
 from django.core.exceptions import ValidationError
 
 from sessions_app.lib import jsontext
-from skills_app.tools import arithmetic
+from skills_app.tools import arithmetic, long_numbers
 
 MAX_RULE_CHARACTERS = 1000
 VARIABLES = ("input", "user", "claims", "facts", "now", "session")
@@ -19,7 +19,8 @@ VARIABLES = ("input", "user", "claims", "facts", "now", "session")
 _LOOP = re.compile(r"\b(?:all|exists|exists_one|existsOne|map|filter)\s*\(\s*(\w*)")
 _STEP = r"""\s*\.\s*(\w+)\b(?!\s*\()|\s*\[\s*['"]([^'"]+)['"]\s*\]"""  # `.name` or `['name']`
 _TYPES = ("int", "double", "string", "bool", "list", "map")
-_FUNCTIONS = {arithmetic.FUNCTION: arithmetic.calculate}
+_FUNCTIONS = {arithmetic.FUNCTION: arithmetic.calculate, arithmetic.COMPARISON: arithmetic.compare}
+_MANY_DIGITS = re.compile(r"[:,\[]\s*-?[\d.]{16}")
 
 
 @functools.cache
@@ -32,25 +33,36 @@ def _cel() -> Any:
 
 
 @functools.lru_cache(4096)
-def _program(expression: str) -> Any:
-    return _cel().compile(arithmetic.rewritten(expression))
+def _program(expression: str, is_exact: bool = False) -> Any:
+    return _cel().compile(arithmetic.rewritten(expression, is_exact=is_exact))
 
 
 def evaluate(expressions: list[str], variables_text: str) -> list[Any]:
     """Each expression's value as JSON, or None where a key is missing or a type is wrong."""
     try:
-        variables = jsontext.decode(variables_text)
-        if "now" in variables:
-            variables["now"] = datetime.fromisoformat(variables["now"])
-        context = _cel().Context(variables, _FUNCTIONS)
+        variables = msgspec.json.decode(variables_text)
+        context, exact = _context(variables), None
+        if _MANY_DIGITS.search(variables_text):
+            wrapped = long_numbers.wrapped(jsontext.decode(variables_text))
+            exact = _context(wrapped) if wrapped != variables else None
     except (ValueError, ArithmeticError, RecursionError):  # A number is too large, for example.
         return [None] * len(expressions)
-    return [_value_of(each, context) for each in expressions]
+    if exact is None:
+        return [_value_of(each, context) for each in expressions]
+    # Functions such as `double` take no wrapped number, so an expression with one gets it rounded.
+    values = [long_numbers.unwrapped(_value_of(each, exact, is_exact=True)) for each in expressions]
+    pairs = zip(expressions, values, strict=True)
+    return [_value_of(each, context) if value is None else value for each, value in pairs]
 
 
-def _value_of(expression: str, context: Any) -> Any:
+def _context(variables: dict[str, Any]) -> Any:
+    now = {"now": datetime.fromisoformat(variables["now"])} if "now" in variables else {}
+    return _cel().Context(variables | now, _FUNCTIONS)
+
+
+def _value_of(expression: str, context: Any, *, is_exact: bool = False) -> Any:
     try:
-        return jsontext.decode(msgspec.json.encode(_program(expression).execute(context)))
+        return jsontext.decode(msgspec.json.encode(_program(expression, is_exact).execute(context)))
     except Exception:
         return None
 

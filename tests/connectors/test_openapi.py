@@ -129,8 +129,8 @@ def test_a_large_uploaded_spec_is_kept_and_waits_for_picks(tenant, outsider):
     assert refusal(upload(outsider.admin, spec)) == (404, "connector_not_found")
     assert "pick the operations" in ok(upload(tenant.admin, spec))["imported"]
     assert set(tools_of(tenant)) == {"call_co"}
-    refused = upload(tenant.admin, '{"swagger": "2.0"}')
-    assert refusal(refused) == (400, "invalid_body") and "Swagger 2.0" in refused.text
+    refused = upload(tenant.admin, '{"swagger": "1.2"}')
+    assert refusal(refused) == (400, "invalid_body") and "not an OpenAPI spec" in refused.text
     tenant.save("connectors", id="co", config={"operations": ["op150"]})
     assert call(tenant, "co_op150")["output"]["tool"].endswith("/v1/r150")
 

@@ -1,6 +1,5 @@
 """Formatting JSON, money, token counts and durations for display."""
 
-import json
 from collections.abc import Mapping
 from datetime import timedelta
 from decimal import Decimal
@@ -9,6 +8,7 @@ from typing import Any
 from django.db.models import F
 
 from runs_app.models.usage import PER_USD
+from sessions_app.lib.jsontext import ExactEncoder
 
 MAX_SHOWN = 20_000
 IN_DOLLARS = F("cost") / float(PER_USD)
@@ -16,7 +16,8 @@ IN_DOLLARS = F("cost") / float(PER_USD)
 
 def pretty(value: Any) -> str:
     """JSON for a person to read, truncated if it is very long."""
-    text = value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
+    encoder = ExactEncoder(indent=2, ensure_ascii=False)
+    text = value if isinstance(value, str) else encoder.encode(value)
     rest = len(text) - MAX_SHOWN
     return f"{text[:MAX_SHOWN]}\n… and {rest:,} more characters" if rest > 0 else text
 

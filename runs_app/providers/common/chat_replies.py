@@ -285,5 +285,5 @@ def tool_use(id: str, name: str, arguments: str) -> Json:
     with suppress(
         ValueError
     ):  # Invalid JSON stays text. The call is refused, and the model may retry.
-        input = jsontext.parse(input)
+        input = jsontext.parse(input, exact=True)
     return {"type": "tool_use", "id": id, "name": name, "input": input}

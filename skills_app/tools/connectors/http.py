@@ -19,10 +19,11 @@ from skills_app.network.validators import same_origin, validate_url
 from skills_app.tools.base import Call, LiveTool, ToolError, ToolSpec
 from skills_app.tools.connectors.auth import Auth, SignsIn, check_accepted
 from skills_app.tools.connectors.base import Discovery, Finding, Picks, Strict, checked_by
-from skills_app.tools.http import exchange, fill, send, with_json, with_query
-from skills_app.tools.openapi.requests import serialize_arguments
+from skills_app.tools.http import exchange, send, with_json, with_query
+from skills_app.tools.openapi.paths import PathTemplate
+from skills_app.tools.openapi.requests import Arguments, joined, serialize_arguments
 from skills_app.tools.openapi.routes import covers, may_mean
-from skills_app.tools.parameters import is_spelling_of
+from skills_app.tools.parameters import is_spelling_of, without_parameter
 from skills_app.tools.sandbox import pool
 
 if TYPE_CHECKING:
@@ -32,6 +33,7 @@ MAX_SPEC_BYTES = 20 * 2**20
 MAX_SPEC_SECONDS = 45
 MAX_ENDPOINTS = 200
 MAX_PATH_CHARACTERS = 8000
+MAX_PATH_SEGMENTS = 100
 
 Address = Annotated[str, checked_by(validate_url)]
 Method = Literal["GET", "POST", "PUT", "PATCH", "DELETE"]
@@ -112,8 +114,13 @@ class HttpConnector(SignsIn):
         spec = await pool.run(connector.tenant_id, job, data, seconds=MAX_SPEC_SECONDS, reuse=False)
         prefix = re.sub(r"^\w+://[^/]*", "", spec["server"]).rstrip("/")
         fits = "{" in prefix or self.baseUrl.partition("?")[0].rstrip("/").endswith(prefix)
-        note = "" if fits else f"Check the base URL: the spec's server ends in {prefix}."
-        return Discovery([Finding(**each) for each in spec["operations"]], note)
+        notes = [] if fits else [f"Check the base URL: the spec's server ends in {prefix}."]
+        if spec["ways_to_sign_in"] and not self.signs_in(connector):
+            notes.append(f"To sign in, the API takes {' or '.join(spec['ways_to_sign_in'])}.")
+        return Discovery([Finding(**each) for each in spec["operations"]], " ".join(notes))
+
+    def signs_in(self, connector: "Connector") -> bool:
+        return self.auth.type != "none" or any(self.secrets) or bool(connector.user_token)
 
 
 class UnderBaseUrl(LiveTool):
@@ -131,6 +138,8 @@ class UnderBaseUrl(LiveTool):
     def _at(self, raw_path: str) -> URL:
         if len(raw_path) > MAX_PATH_CHARACTERS:
             raise ToolError(f"The path is over {MAX_PATH_CHARACTERS:,} characters long.")
+        if unquote(raw_path).count("/") > MAX_PATH_SEGMENTS:
+            raise ToolError(f"The path has over {MAX_PATH_SEGMENTS} parts.")
         if _ESCAPE.search(unquote(raw_path)):
             raise ToolError("The path must stay under the connector's base URL.")
         return self._base.with_path(self._prefix + raw_path, encoded=True, keep_query=True)
@@ -179,7 +188,7 @@ class CallTool(UnderBaseUrl):
             url,
             may_follow=lambda next_url: self._reaches(method, next_url, reserved),
         )
-        if "body" in input and method not in SAFE_METHODS:
+        if input.get("body") or ("body" in input and method not in SAFE_METHODS):
             request = with_json(request, input["body"])
         return await send(request, call)
 
@@ -199,7 +208,9 @@ class CallTool(UnderBaseUrl):
                 raise ToolError(f"Give {rest[0]} only in `{place}`, and not in `{other}`.")
 
     def _url_of(self, given: str, parameters: Json) -> URL:
-        path, _, query = given.partition("?")
+        # The link to a next page is a whole URL.
+        start = f"{self._base.origin()}{self._prefix}/"
+        path, _, query = given.removeprefix(start).partition("?")
         if _ESCAPE.search(unquote(path)):
             raise ToolError("The path must stay under the connector's base URL.")
         url = self._at(URL("/" + path.removeprefix("/").replace("#", "%23")).raw_path)
@@ -222,6 +233,9 @@ class OperationTool(UnderBaseUrl):
         self._method, _, self._path = row.route.partition(" ")
         self._fields = row.definition["fields"]
         schema = self._without_fixed(row.definition["input_schema"])
+        if row.definition.get("credentials") and (config.signs_in(connector) or row.user_token):
+            for path in row.definition["credentials"]:
+                schema = without_parameter(schema, tuple(path))
         if self._method in SAFE_METHODS:
             self.spec = ToolSpec(row.name, row.description, schema, "none", row.policy_in_effect)
         else:
@@ -230,28 +244,30 @@ class OperationTool(UnderBaseUrl):
 
     async def run(self, input: Json, call: Call) -> Any:
         arguments = await serialize_arguments(self._fields, input)
-        if any("/" in value for value in arguments.path.values()):
-            raise ToolError("A value in the path cannot hold a slash: it could name another route.")
-        filled = fill(f"http://relative/{self._path.removeprefix('/')}", arguments.path)
-        url = with_query(self._at(filled.raw_path), _by_name(filled.query.items()))
-        if arguments.path:
-            await self._refuse_other_operations(f"{self._method} {filled.path}")
+        auth = self._config.auth.for_call(call)
         request = Request(
             self._method,
-            with_query(url, _by_name(arguments.query)),
-            self._config.auth.for_call(call).headers | arguments.headers,
+            await self._url_of(arguments),
+            _with_cookies(auth.headers | arguments.headers, arguments.cookies),
             arguments.body,
             may_follow=lambda next_url: self._path_of(next_url) is not None,
-            secret_query=self._config.auth.secretQuery,
+            secret_query=auth.secretQuery,
         )
         return await send(request, call)
 
-    async def _refuse_other_operations(self, requested: str) -> None:
-        """`/orders/{id}` with the id `refund` is `/orders/refund`, which may need approval."""
-        own, routes = f"{self._method} {self._path}", await self._routes(self._method)
-        others = (each for each in routes if may_mean(each, requested) and not may_mean(each, own))
-        if other := await asyncio.to_thread(next, others, ""):
-            raise ToolError(f"With these values the request is another operation: {other}.")
+    async def _url_of(self, arguments: Arguments) -> URL:
+        template = PathTemplate(f"{self._method} {self._path}", self._fields.values())
+        keys = {each[0] for each in (*self.spec.read_paths, *self.spec.bound_paths.values())}
+        checked = {each["name"] for key, each in self._fields.items() if key in keys}
+        path, _, query = template.fill(arguments.path, checked).partition("?")
+        url = with_query(self._at(path), _by_name(URL(f"?{query}", encoded=True).query.items()))
+        if arguments.path:
+            routes = await self._routes("")
+            if other := await asyncio.to_thread(template.other_route, path, routes):
+                raise ToolError(f"With these values the request is another operation: {other}.")
+        added = joined(pair for pair in arguments.query if pair[0] not in url.query)
+        query = "&".join(filter(None, (url.raw_query_string, added)))
+        return URL(f"{url.with_query(None)}?{query}", encoded=True) if added else url
 
     def _without_fixed(self, schema: Json) -> Json:
         """Removes the parameters that the connector sends itself, such as an API key."""
@@ -259,6 +275,7 @@ class OperationTool(UnderBaseUrl):
         fixed |= {
             ("query", name.lower()) for name in (*self._base.query, *self._config.auth.secretQuery)
         }
+        fixed |= {("cookie", name) for name in _cookie_names(self._config.auth.headers)}
         requested = {
             key: each
             for key, each in schema["properties"].items()
@@ -266,6 +283,20 @@ class OperationTool(UnderBaseUrl):
         }
         required = [key for key in schema["required"] if key in requested]
         return schema | {"properties": requested, "required": required}
+
+
+def _cookie_names(headers: dict[str, str]) -> list[str]:
+    cookies = ";".join(value for name, value in headers.items() if name.lower() == "cookie")
+    return [each.partition("=")[0].strip().lower() for each in cookies.split(";")]
+
+
+def _with_cookies(headers: dict[str, str], cookies: list[tuple[str, str]]) -> dict[str, str]:
+    """The cookies are added to the connector's own, and never replace one of those."""
+    taken = _cookie_names(headers)
+    if not (added := joined((pair for pair in cookies if pair[0].lower() not in taken), "; ")):
+        return headers
+    name = next((each for each in headers if each.lower() == "cookie"), "Cookie")
+    return headers | {name: "; ".join(filter(None, (headers.get(name), added)))}
 
 
 def _by_name(pairs: Any) -> dict[str, list[str]]:

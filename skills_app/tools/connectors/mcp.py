@@ -186,7 +186,8 @@ class McpTool(LiveTool):
             if not now or now.digest != row.digest:
                 raise _Changed(listed)
             await call.recheck()
-            return await server.call(row.key, input, is_redacted=bool(self.spec.policy.redact))
+            sent = jsontext.rounded(input)  # The SDK would write a Decimal as a text.
+            return await server.call(row.key, sent, is_redacted=bool(self.spec.policy.redact))
 
         headers = headers_for(call, config.auth.for_call(call).headers)
         try:

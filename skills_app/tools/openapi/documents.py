@@ -10,6 +10,7 @@ import yaml
 from sessions_app.lib import jsontext
 from sessions_app.lib.jsontext import Json
 from skills_app.tools.openapi import yaml12
+from skills_app.tools.parameters import COMBINATORS
 from skills_app.tools.sandbox.child import Rejected
 
 MAX_REFERENCE_CHAIN = 32
@@ -38,12 +39,12 @@ def load(data: bytes) -> Json:
 
 
 def _check_version(document: Json) -> None:
-    if "swagger" in document:
-        raise Rejected("This is a Swagger 2.0 spec. Convert it to OpenAPI 3.0 or 3.1.")
+    if "openapi" not in document and str(document.get("swagger")) in ("2.0", "2"):
+        return
     if "openapi" not in document:
-        raise Rejected("This is not an OpenAPI spec: it has no `openapi` field.")
+        raise Rejected("This is not an OpenAPI spec: it has no `openapi` or `swagger: 2.0`.")
     if not re.match(r"3\.[01]\b", version := str(document["openapi"])[:20]):
-        raise Rejected(f"The spec is OpenAPI {version}. Relay reads 3.0 and 3.1.")
+        raise Rejected(f"The spec is OpenAPI {version}. Relay reads 3.0 and 3.1, and Swagger 2.0.")
 
 
 def resolve(document: Json, node: Any) -> Any:
@@ -53,6 +54,18 @@ def resolve(document: Json, node: Any) -> Any:
             return node
         node = target_of(document, node["$ref"])
     raise Unusable("Its references run in a circle.")
+
+
+def branches_of(document: Json, node: Any, keys: tuple[str, ...] = COMBINATORS) -> list[Json]:
+    """The schema, and all those that it refers to or combines with these keywords."""
+    found: dict[int, Json] = {}
+    pending = [node]
+    for each in pending:  # The list grows as it is read.
+        if isinstance(each, dict) and id(each) not in found:
+            found[id(each)] = each
+            pending += [branch for key in keys for branch in as_list(each.get(key))]
+            pending += [target_of(document, each["$ref"])] if "$ref" in each else []
+    return list(found.values())
 
 
 def target_of(document: Json, reference: Any) -> Any:

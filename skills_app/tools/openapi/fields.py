@@ -5,21 +5,21 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from sessions_app.lib.jsontext import Json
+from skills_app.tools.openapi import media_types, routes
+from skills_app.tools.openapi.bodies import QUERY_STYLES, body_of, style_of
 from skills_app.tools.openapi.documents import Unusable, as_list, as_mapping, resolve, stripped
 
 READS = ("GET", "HEAD")
 
+_DELIMITED = ("spaceDelimited", "pipeDelimited", "tabDelimited")  # Swagger allows them anywhere.
 _STYLES = {
-    "path": ("simple",),
-    "header": ("simple",),
-    "query": ("form", "spaceDelimited", "pipeDelimited", "deepObject"),
+    "path": ("simple", "label", "matrix", *_DELIMITED),
+    "header": ("simple", *_DELIMITED),
+    "query": QUERY_STYLES,
+    "cookie": ("form",),
 }
-_BODY_TYPES = (
-    r"application/([\w.-]+\+)?json",
-    r"application/x-www-form-urlencoded",
-    r"multipart/form-data",
-    r"text/[\w.+-]+|application/([\w.-]+\+)?xml",
-)
+# The ways in which specs say that a path parameter's value may have slashes.
+_MULTI_SEGMENT = ("x-multi-segment", "x-ms-skip-url-encoding", "allowReserved")
 # A model must not set these headers, which change the caller, the target or the message's framing.
 _RESERVED_HEADER = re.compile(
     r"accept(-encoding)?|content-(type|length|encoding)|(proxy-)?authorization|cookie|host"
@@ -44,75 +44,58 @@ def fields_of(document: Json, route: str, item: Json, node: Json) -> dict[str, F
 
 
 def _parameters(document: Json, route: str, item: Json, node: Json) -> Iterator[Field]:
-    in_path = re.findall(r"\{([^{}/]+)\}", route)
+    in_path = {routes.name_of(each): each for each in re.findall(r"\{([^{}/]+)\}", route)}
     declared = {("path", name): {"schema": {"type": "string"}} for name in in_path}
     for each in (*as_list(item.get("parameters")), *as_list(node.get("parameters"))):
         parameter = as_mapping(resolve(document, each))
-        declared[stripped(parameter.get("in")), stripped(parameter.get("name"))] = parameter
+        place, name = stripped(parameter.get("in")), stripped(parameter.get("name"))
+        declared[place, routes.name_of(name) if place == "path" else name] = parameter
     for (place, name), parameter in declared.items():
         if place == "path" and name not in in_path:
             continue
         if not name or (place == "header" and _RESERVED_HEADER.fullmatch(name)):
             continue
-        if field := _parameter(place, name, parameter):
-            yield field
+        if place == "cookie" and parameter.get("required") is not True:
+            continue  # A cookie may say who is calling, so the model sets only those that it must.
+        field = _parameter(place, name, parameter)
+        if place == "path" and _is_multi_segment(document, in_path[name], parameter):
+            field.encoding["multi_segment"] = True
+        yield field
+
+
+def _is_multi_segment(document: Json, placeholder: str, parameter: Json) -> bool:
+    schema = as_mapping(resolve(document, parameter.get("schema")))
+    examples = [parameter.get("example"), schema.get("example"), *as_list(schema.get("enum"))]
+    return (
+        routes.is_greedy(placeholder)
+        or any(parameter.get(key) is True for key in _MULTI_SEGMENT)
+        or schema.get("format") == "path"
+        or "]+/" in stripped(schema.get("pattern"))  # such as ^projects/[^/]+/topics/[^/]+$
+        or any(re.fullmatch(r"[\w.-]+(/[\w.-]+)+", stripped(each)) for each in examples)
+    )
 
 
 def _body(document: Json, route: str, node: Json) -> Iterator[Field]:
     body = as_mapping(resolve(document, node.get("requestBody")))
     content, is_required = as_mapping(body.get("content")), body.get("required") is True
-    if not content or route.startswith(READS):
-        return
-    offered = {_media_type(name): as_mapping(each) for name, each in content.items()}
-    usable = [name for kind in _BODY_TYPES for name in offered if re.fullmatch(kind, name)]
-    if not usable:
-        raise Unusable(f"Its body is {min(offered):.60}, which a model cannot write.")
-    schema = offered[usable[0]].get("schema")
-    if re.fullmatch(_BODY_TYPES[-1], usable[0]):
-        schema = {"type": "string"}
-    elif not usable[0].endswith("json"):
-        schema = _form(document, schema)
-    encoding = {"in": "body", "name": "body", "type": usable[0]}
-    yield Field(encoding, schema, is_required, stripped(body.get("description")))
+    # Some specs give every read an optional, empty form. Searches take an optional JSON body.
+    is_json = any(media_types.is_json(media_types.plain(name)) for name in content)
+    if content and (is_required or is_json or not route.startswith(READS)):
+        encoding, schema = body_of(document, content)
+        encoding = {"in": "body", "name": "body"} | encoding
+        yield Field(encoding, schema, is_required, stripped(body.get("description")))
 
 
-def _form(document: Json, node: Any) -> Json:
-    """The form without its files."""
-    form = as_mapping(resolve(document, node))
-    properties = dict(as_mapping(form.get("properties")))
-    for name in [name for name, each in properties.items() if _is_file(document, each)]:
-        if name in as_list(form.get("required")):
-            raise Unusable(f"It needs a file ({name:.60}), which a model cannot send.")
-        del properties[name]
-    return form | {"type": "object", "properties": properties}
-
-
-def _is_file(document: Json, node: Any) -> bool:
-    schema = as_mapping(resolve(document, node))
-    schema = as_mapping(resolve(document, schema.get("items", schema)))
-    return schema.get("format") == "binary" or "contentMediaType" in schema
-
-
-def _parameter(place: str, name: str, parameter: Json) -> Field | None:
-    """None for an optional parameter that Relay cannot send."""
-    if place not in (*_STYLES, "cookie"):
+def _parameter(place: str, name: str, parameter: Json) -> Field:
+    if place not in _STYLES:
         raise Unusable(f"Its parameter {name:.60} is in {place!r:.40}, which OpenAPI 3 lacks.")
+    encoding = {"in": place, "name": name} | style_of(parameter, _STYLES[place])
+    schema = parameter.get("schema")
+    for media_type, media in as_mapping(parameter.get("content")).items():
+        is_text = media_types.plain(media_type) == media_types.TEXT
+        encoding["style"], schema = "text" if is_text else "json", as_mapping(media).get("schema")
     is_required = place == "path" or parameter.get("required") is True
-    styles = _STYLES.get(place, ("",))
-    style = stripped(parameter.get("style")) or styles[0]
-    if place not in _STYLES or style not in styles:
-        if is_required:
-            kind = f"{style} {place}".strip()
-            raise Unusable(
-                f"It needs the {kind:.40} parameter {name:.60}, which Relay cannot send."
-            )
-        return None
-    encoding = {"in": place, "name": name, "style": style}
-    explode, schema = parameter.get("explode", style == "form") is True, parameter.get("schema")
-    for media in as_mapping(parameter.get("content")).values():
-        encoding["style"], schema = "json", as_mapping(media).get("schema")
-    description = stripped(parameter.get("description"))
-    return Field(encoding | {"explode": explode}, schema, is_required, description)
+    return Field(encoding, schema, is_required, stripped(parameter.get("description")))
 
 
 def _named(fields: list[Field]) -> dict[str, Field]:
@@ -124,8 +107,3 @@ def _named(fields: list[Field]) -> dict[str, Field]:
             name += f"_{field.encoding['in']}"
         named[name] = field
     return named
-
-
-def _media_type(name: str) -> str:
-    name = name.partition(";")[0].strip().lower()
-    return "application/json" if name in ("*/*", "application/*", "application/*+json") else name

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from sessions_app.lib import jsontext
 from sessions_app.lib.jsontext import Json
+from skills_app.tools.openapi import security, swagger
 from skills_app.tools.openapi.documents import (
     Unusable,
     as_list,
@@ -29,7 +30,11 @@ _METHODS = ("get", "head", "post", "put", "patch", "delete")
 def read(data: bytes) -> Json:
     """Runs in the sandbox. Each operation has the fields of a `Finding`."""
     document = load(data)
-    return {"operations": _Reader(document).operations(), "server": _server_of(document)}
+    return {
+        "operations": _Reader(document).operations(),
+        "server": _server_of(document)[:200],
+        "ways_to_sign_in": security.ways_to_sign_in(document),
+    }
 
 
 class _Reader:
@@ -69,9 +74,13 @@ class _Reader:
             "description": "\n\n".join(dict.fromkeys(filter(None, texts)))[:2000] or route,
         }
         try:
+            if swagger.is_swagger(self._document):
+                item, node = {}, swagger.operation_of(self._document, item, node)
             fields = fields_of(self._document, route, item, node)
             encoding = {name: each.encoding for name, each in fields.items()}
-            definition = {"input_schema": self._input_schema(fields), "fields": encoding}
+            definition: Json = {"input_schema": self._input_schema(fields), "fields": encoding}
+            if credentials := list(security.credentials_in(self._document, node, fields)):
+                definition["credentials"] = credentials
         except Unusable as error:
             return found | {"problem": str(error)}
         return found | {"definition": jsontext.dumps(definition)}
@@ -104,8 +113,10 @@ class _Reader:
 
 
 def _server_of(document: Json) -> str:
+    if swagger.is_swagger(document):
+        return swagger.server_of(document)
     servers = as_list(document.get("servers"))
-    return stripped(as_mapping(servers[0]).get("url"))[:200] if servers else ""
+    return stripped(as_mapping(servers[0]).get("url")) if servers else ""
 
 
 def _id_of(node: Json) -> str:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from sessions_app.lib import jsontext
 from sessions_app.lib.jsontext import Json
-from skills_app.tools.openapi.documents import resolve, target_of
+from skills_app.tools.openapi.documents import as_mapping, branches_of, resolve, target_of
 from skills_app.tools.schemas import compile_schema
 
 MAX_DEPTH = 8
@@ -14,6 +14,10 @@ MAX_DESCRIPTION = 500
 
 _TYPES = ("string", "number", "integer", "boolean", "array", "object", "null")
 _NESTING = {"$ref", "properties", "items", "additionalProperties", "allOf", "anyOf", "oneOf"}
+_COMBINING = {"$ref", "allOf", "anyOf", "oneOf"}
+_NULL = {"type": "null"}
+
+Names = frozenset[str]
 
 
 def _is_number(value: Any) -> bool:
@@ -68,42 +72,43 @@ class Schemas:
     def __init__(self, document: Json) -> None:
         self._document = document
         # A cache keyed by `id(node)`. It keeps the node alive too, so that the id is not reused.
-        self._done: dict[tuple[int, int], tuple[Any, Sized]] = {}
+        self._done: dict[tuple[int, int, Names], tuple[Any, Sized]] = {}
+        self._read_only: dict[int, Names] = {}
 
-    def convert(self, node: Any, depth: int) -> Sized:
+    def convert(self, node: Any, depth: int, hidden: Names = frozenset()) -> Sized:
+        """`hidden` names the properties that another schema of the same object makes read-only."""
         if not isinstance(node, dict):
             return Sized({}, 2)
         if _NESTING.isdisjoint(node):
             depth = min(depth, 1)  # it is the same at any further depth
-        if (id(node), depth) not in self._done:
-            self._done[id(node), depth] = node, self._convert(node, depth)
-        return self._done[id(node), depth][1]
+        if (key := (id(node), depth, hidden)) not in self._done:
+            self._done[key] = node, _or_null(node, self._convert(node, depth, hidden))
+        return self._done[key][1]
 
-    def _convert(self, node: Json, depth: int) -> Sized:
+    def _convert(self, node: Json, depth: int, hidden: Names) -> Sized:
         if "$ref" in node:
-            return self._referred(node, depth)
-        own = _own_keywords(node) if depth else _outline(node)
-        inner: Json = self._inner(node, depth - 1) if depth else {}
-        if "properties" in inner:
-            # A request leaves out what only the server writes.
-            absent = node["properties"].keys() - inner["properties"].keys()
-            own["required"] = [name for name in own.get("required", []) if name not in absent]
+            return self._referred(node, depth, hidden)
+        if not depth:
+            return Sized(outline := _outline(node), len(jsontext.encode(outline)) + 2)
+        # A request leaves out what only the server writes.
+        own, hidden = _own_keywords(node), hidden | self._read_only_in(node)
+        own["required"] = [name for name in own.get("required", []) if name not in hidden]
         own = {key: value for key, value in own.items() if value != []}
-        schema, size = _unwrap(inner)
+        schema, size = _unwrap(self._inner(node, depth - 1, hidden))
         return Sized(own | schema, len(jsontext.encode(own)) + size)
 
-    def _referred(self, node: Json, depth: int) -> Sized:
+    def _referred(self, node: Json, depth: int, hidden: Names) -> Sized:
         resolve(self._document, node)  # refuses a circle
-        target = self.convert(target_of(self._document, node["$ref"]), depth)
+        target = self.convert(target_of(self._document, node["$ref"]), depth, hidden)
         return target.described(node.get("description"))
 
-    def _inner(self, node: Json, depth: int) -> Json:
+    def _inner(self, node: Json, depth: int, hidden: Names) -> Json:
         inner: Json = {}
         if isinstance(properties := node.get("properties"), dict):
             inner["properties"] = {
                 name: self.convert(each, depth)
                 for name, each in properties.items()
-                if not self._is_read_only(each)
+                if name not in hidden
             }
         for key in ("items", "additionalProperties"):
             if isinstance(node.get(key), dict) and not _is_qualified(node):
@@ -111,13 +116,37 @@ class Schemas:
         # Not `oneOf`: with their deeper levels cut off, two branches may both match.
         for key, as_key in (("allOf", "allOf"), ("anyOf", "anyOf"), ("oneOf", "anyOf")):
             if isinstance(node.get(key), list) and node[key]:
-                inner[as_key] = [self.convert(each, depth) for each in node[key]]
+                inner[as_key] = [self.convert(each, depth, hidden) for each in node[key]]
         return inner
 
+    def _read_only_in(self, node: Json) -> Names:
+        """The properties that the schema, or any that it includes with `allOf`, makes read-only."""
+        if id(node) not in self._read_only:
+            self._read_only[id(node)] = frozenset(
+                name
+                for branch in branches_of(self._document, node, ("allOf",))
+                for name, each in as_mapping(branch.get("properties")).items()
+                if self._is_read_only(each)
+            )
+        return self._read_only[id(node)]
+
     def _is_read_only(self, node: Any) -> bool:
-        if isinstance(node, dict) and "$ref" in node and "readOnly" not in node:
-            node = resolve(self._document, node)
-        return isinstance(node, dict) and node.get("readOnly") is True
+        branches = branches_of(self._document, node, ("allOf",))
+        return next((each["readOnly"] is True for each in branches if "readOnly" in each), False)
+
+
+def _is_nullable(node: Json) -> bool:
+    return node.get("nullable") is True or node.get("x-nullable") is True
+
+
+def _or_null(node: Json, converted: Sized) -> Sized:
+    """Beside a reference, branches or a `const`, a null in `type` would not let null pass."""
+    if not (_is_nullable(node) and converted.schema and node.keys() & {*_COMBINING, "const"}):
+        return converted
+    schema = dict(converted.schema)
+    note = {"description": schema.pop("description")} if "description" in schema else {}
+    branches = schema["anyOf"] if schema.keys() == {"anyOf"} else [schema]
+    return Sized(note | {"anyOf": [*branches, _NULL]}, converted.size + 30)
 
 
 def _unwrap(value: Any) -> tuple[Any, int]:
@@ -139,7 +168,9 @@ def _is_qualified(node: Json) -> bool:
 def _outline(node: Json) -> Json:
     given = node.get("type")
     types = [each for each in _TYPES if each in (given if isinstance(given, list) else [given])]
-    if types and node.get("nullable") is True and "null" not in types:
+    if types == ["string"] and node.get("format") == "int-or-string":
+        types.append("integer")
+    if types and _is_nullable(node) and "null" not in types:
         types.append("null")
     return {"type": types[0] if len(types) == 1 else types} if types else {}
 
@@ -172,4 +203,4 @@ def _enum_values(node: Json) -> list[Any]:
         jsontext.dumps(each) if as_text and not isinstance(each, str | None) else each
         for each in node["enum"]
     ]
-    return [*values, None] if node.get("nullable") is True and None not in values else values
+    return [*values, None] if _is_nullable(node) and None not in values else values

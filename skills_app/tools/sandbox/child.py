@@ -11,6 +11,8 @@ from typing import Any
 
 import msgspec
 
+from sessions_app.lib import jsontext
+
 MAX_MEMORY_BYTES = 2**30
 LENGTH = struct.Struct("!I")
 
@@ -20,7 +22,7 @@ class Rejected(Exception):
 
 
 def framed(value: Any) -> bytes:
-    data = msgspec.json.encode(value)
+    data = jsontext.encode(value)
     return LENGTH.pack(len(data)) + data
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import msgspec
 
+from sessions_app.lib import jsontext
 from skills_app.tools.base import ToolError, no_check
 from skills_app.tools.sandbox.child import LENGTH
 from skills_app.tools.sandbox.slots import Slots
@@ -75,7 +76,7 @@ async def _send_job(child: Process, request: bytes) -> dict[str, Any]:
     try:
         child.stdin.write(LENGTH.pack(len(request)) + request)
         [length] = LENGTH.unpack(await child.stdout.readexactly(LENGTH.size))
-        return msgspec.json.decode(await child.stdout.readexactly(length))
+        return jsontext.decode(await child.stdout.readexactly(length))
     except (asyncio.IncompleteReadError, ConnectionError):
         raise ToolError("The process that worked on it ended early.") from None
 

@@ -7,6 +7,7 @@ redirect=URL    answers 307, or `status`, with that location
 status=N        the status of the answer
 bytes=N         pads the JSON answer with that many bytes
 echo=1          adds the request's headers to the JSON answer
+header=A:B      adds this header to the answer, and may be given several times
 raw=HEX         answers with these bytes instead, as `content_type` (default: JSON)
 """
 
@@ -39,7 +40,9 @@ async def tool(request):
         await asyncio.sleep(int(query["delay_ms"]) / 1000)
     if "drop" in query:
         request.transport.abort()
-    return answer(name, query, headers)
+    response = answer(name, query, headers)
+    response.headers.extend(each.split(":", 1) for each in query.getall("header", []))
+    return response
 
 
 def answer(name, query, headers):
