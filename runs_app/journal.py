@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple, TypedDict
 
 from runs_app.budgets import Reservation
-from runs_app.events.types import Entry, Error, RunEvent, Text
+from runs_app.events.types import Done, Entry, Error, RunEvent, Text
 from runs_app.limits import LimitCheck, LimitResult
 from runs_app.models import Approval, Run, ToolCall
 from runs_app.models.usage import totals
@@ -28,7 +28,7 @@ UNKNOWN = "The call may or may not have taken effect. Check before asking for it
 _PROGRESS = (
     *("id", "status", "text", "finish_reason", "error", "finished_at", "fencing_token", "seq"),
     *("tool_rounds", "crashes", "reserved", "open_call", "fallback", "tokens_left", *Run.COUNTS),
-    *("is_delivered", "has_writes", "fingerprint"),
+    *("is_delivered", "has_writes", "fingerprint", "output", "output_retries"),
 )
 
 
@@ -231,7 +231,8 @@ class Journal:
         self.emit({"type": "usage", "usage": run.usage, "model": run.answered_by})
         text: Text = {"type": "text", "text": run.text}
         self.emit({**text, "metadata": metadata} if metadata else text)
-        self.emit({"type": "done", "usage": run.usage, "finish_reason": reason})
+        done: Done = {"type": "done", "usage": run.usage, "finish_reason": reason}
+        self.emit(done if run.output_schema is None else {**done, "output": run.output})
 
     def fail(
         self, error: RelayError, calls: Iterable[ToolCall] = (), *, in_doubt: bool = False

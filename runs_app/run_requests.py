@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 from cachetools import LRUCache, cached
+from django.core.exceptions import ValidationError
 
 from runs_app.budgets import Reservation, reservation_for
 from runs_app.end_users import check_claims, check_user_tokens
@@ -15,17 +16,26 @@ from runs_app.registry.selection import choose_model
 from runs_app.repeats import Evidence, fingerprint_of
 from sessions_app.auth.callers import Caller
 from sessions_app.errors import RelayError, invalid
+from sessions_app.lib import jsontext
 from sessions_app.lib.jsontext import Json
 from sessions_app.parts import Content, Part, content_of, parts_of, size_of
 from skills_app.catalog import Catalog
 from skills_app.knowledge.metering import Payer
 from skills_app.plans import Plan
+from skills_app.tools.output_schemas import validate_output_schema
 
 # The fields that every stored digest covers. This list must never change.
 _ALWAYS_DIGESTED = (
     *("prompt", "session", "skills", "model", "agent", "user_id", "payload", "on_busy"),
     *("idempotency_key", "history"),
 )
+
+
+def check_output_schema(schema: object, field: str = "output_schema") -> None:
+    try:
+        validate_output_schema(schema)
+    except ValidationError as error:
+        raise invalid(field, error.messages[0]) from None
 
 
 @dataclass(frozen=True)
@@ -44,10 +54,13 @@ class RunRequest:
     max_tokens: int | None = None  # for all of the run's answers together
     claims: Json = field(default_factory=dict)
     user_tokens: dict[str, str] = field(default_factory=dict, repr=False)
+    output_schema: Json | None = None  # It replaces the skills' own.
 
     def __post_init__(self) -> None:
         check_claims(self.claims)
         check_user_tokens(self.user_tokens)
+        if self.output_schema is not None:
+            check_output_schema(self.output_schema)
 
     @property
     def prompt(self) -> Content:
@@ -86,6 +99,7 @@ class PreparedRun:
     # If set, this error is the answer unless the Idempotency-Key names an earlier run.
     refusal: RelayError | None = None
     evidence: Evidence = field(default_factory=Evidence)
+    output_schema: Json | None = None  # The request's, or else the first that its skills have.
 
     @property
     def may_write(self) -> bool:
@@ -114,6 +128,10 @@ def prepare_run(caller: Caller, request: RunRequest, catalog: Catalog) -> Prepar
     if agent and not agent.is_hosted:
         if not request.offers_tools:
             raise invalid("tool_choice", "Relay cannot switch off a connected agent's own tools.")
+        if request.output_schema is not None:
+            raise invalid(
+                "output_schema", "Relay cannot set the form of a connected agent's reply."
+            )
         return PreparedRun(caller, request, catalog, "connected")
     skills = catalog.skills_of(agent) if agent else catalog.skills_for(caller.app, request.skills)
     if caller.token_claims and not (agent or request.skills):
@@ -122,6 +140,9 @@ def prepare_run(caller: Caller, request: RunRequest, catalog: Catalog) -> Prepar
     model = choose_model(catalog, plan.tier, request.model)
     size = plan.size + size_of(request.parts)
     size += sum(size_of(parts_of(message["content"])) for message in request.history or ())
+    schemas = (request.output_schema, *(skill.output_schema for skill in skills))
+    if (schema := next((each for each in schemas if each is not None), None)) is not None:
+        size += len(jsontext.encode(schema))
     if likely_tokens(size) > model.window:
         message = f"The prompt and its skills exceed the {model.window:,} tokens of {model.name}."
         raise RelayError("prompt_too_long", message)
@@ -132,11 +153,13 @@ def prepare_run(caller: Caller, request: RunRequest, catalog: Catalog) -> Prepar
         has_client_token=bool(caller.token_claims),
     )
     reservation = reservation_for(catalog, payer, model.limited_to(request.max_tokens), size)
-    return PreparedRun(caller, request, catalog, "turn", plan, model, reservation)
+    return PreparedRun(
+        caller, request, catalog, "turn", plan, model, reservation, output_schema=schema
+    )
 
 
 @cached(LRUCache(64), key=lambda plan: plan.id, lock=threading.Lock())
 def _without_tools(plan: Plan) -> Plan:
     """It is cached, because each new instance of a plan costs a write."""
-    fields: Json = {**msgspec.structs.asdict(plan), "tools": []}
+    fields: Json = {**msgspec.structs.asdict(plan), "tools": [], "client_tools": []}
     return Plan(**fields)

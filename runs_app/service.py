@@ -23,6 +23,7 @@ from runs_app.engine.worker import worker
 from runs_app.envelopes import Envelope
 from runs_app.events.follow import Follower, Reader
 from runs_app.models import Approval, Feedback, Need, Presence, Run, ToolCall
+from runs_app.models.calls import CLIENT_RESULT
 from runs_app.policy import decisions, reports, reviewers
 from runs_app.policy.decisions import Decision
 from runs_app.policy.evaluation import Evaluation
@@ -182,7 +183,7 @@ def decide(tenant: Tenant, run_id: str, decision: Decision) -> Approval:
 
 def decide_as(caller: Caller, run_id: str, decision: Decision) -> None:
     """Only a caller that may send messages to the run's session can answer for its end user."""
-    if caller.token_claims or decision.need == Need.CONFIRM:
+    if caller.token_claims or decision.need != Need.REVIEW:
         own = runs_of(caller).filter(pk=run_id, app=caller.app)
         if not own.exists():
             raise not_found("run", run_id)
@@ -207,17 +208,27 @@ def decide_in(
         requests[event.data["tool_call_id"]].append(event)
     # A reader that begins at the cursor must be able to number each waiting call's requests.
     waiting = run.calls.filter(state="waiting").values_list("pk", flat=True)
-    replayed = call_ids | {id for id in waiting if len(requests[id]) > 1}
+    # After a client's results, it must also learn of every other call that still waits.
+    has_results = any(decision.result for decision, _ in answers)
+    replayed = call_ids | {id for id in waiting if len(requests[id]) > (0 if has_results else 1)}
     to_store = []
     for decision, number in answers:
         if number >= len(requests[decision.tool_call_id]):
             raise not_found("approval", decision.tool_call_id)
         request = requests[decision.tool_call_id][number].data
         need, digest = request.get("needs", [Need.REVIEW])[0], Approval.digest_of(request["input"])
-        caller.require("chat" if need == Need.CONFIRM else "approve")
+        caller.require("approve" if need == Need.REVIEW else "chat")
         to_store.append(replace(decision, need=Need(need), input_digest=digest))
     decisions.decide_all(session.tenant, run.pk, to_store)
     return session.runs.get(pk=run.pk), str(min(requests[id][0].seq for id in replayed) - 1)
+
+
+def client_calls_of(caller: Caller, call_ids: Collection[str]) -> list[Approval]:
+    """Of the calls with these ids, those of client tools that the caller may answer."""
+    waits = Approval.objects.filter(pk__in=call_ids, requirements=CLIENT_RESULT)
+    own = runs_of(caller).filter(pk=OuterRef("run"), app=caller.app, is_erased=False)
+    waits = waits.filter(Exists(own)).select_related("run__session")
+    return list(waits.defer(*(f"run__{name}" for name in Run.REQUEST)))
 
 
 def _run_that_asked(session: Session, call_ids: set[str | None]) -> str:
@@ -226,7 +237,7 @@ def _run_that_asked(session: Session, call_ids: set[str | None]) -> str:
     if missing := call_ids - run_ids.keys():
         raise not_found("approval", missing.pop())
     if len(set(run_ids.values())) > 1:
-        raise invalid("messages", "One message holds approvals of several runs.")
+        raise invalid("messages", "One message answers calls of several runs.")
     return run_ids.popitem()[1]
 
 
@@ -416,16 +427,16 @@ def discover(caller: Caller) -> list[Json]:
 
 
 def prepare_event(
-    caller: Caller, agent_id: str, envelope: Envelope, client_id: str | None, **end_user: Any
+    caller: Caller, agent_id: str, envelope: Envelope, client_id: str | None, **options: Any
 ) -> PreparedRun:
-    """`end_user` holds any of `user_id`, `claims` and `user_tokens`."""
+    """`options` holds any of `user_id`, `claims`, `user_tokens` and `output_schema`."""
     request = RunRequest(
         parts=[TextPart(envelope.prompt_and_context()[0])],
         session=envelope.session_name(agent_id, caller.app.name),
         agent=agent_id,
         payload=envelope.for_storage(),
         idempotency_key=client_id and f"client_id:{client_id}",
-        **end_user,
+        **options,
     )
     return prepare(caller, request)
 

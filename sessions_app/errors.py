@@ -21,6 +21,7 @@ _STATUS_AND_TYPE = {
     "quota_exceeded": (429, "tenant_quota_error"),
     "internal": (500, "internal_error"),
     "provider_failure": (502, "provider_error"),
+    "invalid_output": (502, "provider_error"),
     "unavailable": (503, "internal_error"),
 }
 

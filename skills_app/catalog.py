@@ -83,7 +83,7 @@ class Catalog:
             if len(self._plans) >= MAX_PLANS:
                 self._plans.clear()
             specs = [tool.spec for tool in self.tools_of(skills)]
-            plan = self._plans[key] = plan_of(self.tenant.pk, skills, specs)
+            plan = self._plans[key] = plan_of(self.tenant.pk, skills, specs, self.tools)
         return plan
 
     def tools_of(self, skills: list[Skill]) -> list[LiveTool]:

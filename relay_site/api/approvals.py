@@ -1,4 +1,4 @@
-"""Listing approvals, and answering waiting calls as a reviewer or as the end user."""
+"""Listing approvals, and answering waiting calls as a reviewer, the end user or their client."""
 
 from django.db.models import QuerySet
 from drf_spectacular.utils import extend_schema, extend_schema_view
@@ -46,6 +46,12 @@ class ConfirmBody(NoUnknownFields):
     input = Object(
         required=False, help_text="The input that the user saw. If it has changed, this is a 409."
     )
+
+
+class ToolResultBody(NoUnknownFields):
+    tool_call_id = Text()
+    output = serializers.JSONField(allow_null=True)
+    is_error = Flag(default=False)
 
 
 @extend_schema_view(
@@ -109,5 +115,19 @@ class Confirm(RunView):
         body = self.body(ConfirmBody)
         digest = Approval.digest_of(body.pop("input")) if "input" in body else ""
         decision = service.Decision.by(self.caller, need=Need.CONFIRM, input_digest=digest, **body)
+        service.decide_as(self.caller, self.id, decision)
+        return Response(self.shown(self.id))
+
+
+class ToolResults(RunView):
+    scopes = ("chat",)
+
+    @extend_schema(
+        operation_id="sendToolResult",
+        summary="Send the result of a client tool's call",
+        request=ToolResultBody,
+    )
+    def post(self, request: Request, id: str) -> Response:
+        decision = service.Decision.with_result(self.caller, **self.body(ToolResultBody))
         service.decide_as(self.caller, self.id, decision)
         return Response(self.shown(self.id))

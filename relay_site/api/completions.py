@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
-from itertools import groupby
+from itertools import groupby, takewhile
 from operator import itemgetter
 from typing import Any
 
@@ -13,22 +13,24 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from relay_site.api.base import View
+from relay_site.api.completion_output import ToolChoice, forced_function, output_schema_of
 from relay_site.api.fields import Flag, Items, Object, Text
 from relay_site.api.messages import EndUser, evidence_of, parts_from_client, run_request_of
 from relay_site.api.openapi import replies
 from relay_site.api.openapi.annotations import EVENT_STREAM, IDEMPOTENCY_KEY
 from relay_site.http.handoff import Handoff
 from relay_site.streams.encoders.completions import Completion, CompletionChunks
-from relay_site.streams.runs import Format, MessageConsumer
+from relay_site.streams.runs import Format, MessageConsumer, TurnConsumer
 from runs_app import service
 from sessions_app.auth.callers import Caller
-from sessions_app.errors import not_found
+from sessions_app.errors import invalid, not_found
 from sessions_app.lib.jsontext import Json
 from sessions_app.models.sessions import MAX_NAME_LENGTH
 from sessions_app.parts import TextPart, content_of, joined, parts_of, text_of
 from skills_app.catalog import catalog_of
 from skills_app.context.markers import CLIENT_INSTRUCTIONS
 from skills_app.models import Agent, Skill
+from skills_app.tools.results import value_of
 
 AGENT_PREFIX = "agent:"
 MAX_MESSAGES = 2000
@@ -48,6 +50,7 @@ class CompletionMessage(serializers.Serializer):
     content = _Content(
         required=False, allow_null=True, help_text="A text, or a list of text parts."
     )
+    tool_call_id = Text(required=False, allow_null=True, allow_blank=True)
 
 
 class StreamOptions(serializers.Serializer):
@@ -55,7 +58,7 @@ class StreamOptions(serializers.Serializer):
 
 
 class ChatCompletionBody(EndUser):
-    """Sampling settings and `tools` are ignored: the skill has its own."""
+    """Sampling settings are ignored. `tools` defines no tool: the skill has its own."""
 
     model = Text(help_text=f"A skill's name, or `{AGENT_PREFIX}` and an agent's id.")
     messages = Items(child=CompletionMessage(), min_length=1, max_length=MAX_MESSAGES)
@@ -70,19 +73,25 @@ class ChatCompletionBody(EndUser):
     )
     # A client relies on these fields, so values that Relay cannot honour are refused.
     n = serializers.IntegerField(required=False, allow_null=True, min_value=1, max_value=1)
-    tool_choice = serializers.ChoiceField(["auto", "none"], required=False, allow_null=True)
+    tool_choice = ToolChoice(
+        required=False,
+        allow_null=True,
+        help_text="`auto`, `none`, or one of `tools`, whose parameters are then the output schema.",
+    )
+    tools = Items(child=Object(), required=False, allow_null=True)
     function_call = serializers.ChoiceField(["auto", "none"], required=False, allow_null=True)
     max_tokens = serializers.IntegerField(required=False, allow_null=True, min_value=1)
     max_completion_tokens = serializers.IntegerField(required=False, allow_null=True, min_value=1)
     response_format = Object(required=False, allow_null=True)
 
-    def validate_response_format(self, format: Json | None) -> None:
-        if format and format.get("type") != "text":
-            raise serializers.ValidationError("Only the type text is supported.")
-
     def validate_messages(self, messages: list[Json]) -> list[Json]:
-        """Put instructions before the conversation, and join consecutive messages of one role."""
+        """Put instructions before the conversation, and join consecutive messages of one role.
+
+        If the messages end with tools' results, only those are kept. Their run has the rest.
+        """
         others = [each for each in messages if each["role"] not in INSTRUCTING]
+        if results := list(takewhile(lambda each: each["role"] == "tool", reversed(others))):
+            return results
         if not (others and others[-1]["role"] == "user" and _has_text(others[-1])):
             raise serializers.ValidationError("The last message must be the user's, and not blank.")
         said = list(filter(_has_text, messages))
@@ -123,6 +132,8 @@ class ChatCompletions(View):
     def post(self, request: Request) -> Handoff:
         body = self.body(ChatCompletionBody)
         *history, last = body["messages"]
+        if last["role"] == "tool":
+            return self._resume(body)
         fields = (
             body | _recipient(self.caller, body["model"]) | {"parts": parts_of(last["content"])}
         )
@@ -131,16 +142,39 @@ class ChatCompletions(View):
             run_request_of(request, fields, None, history or None),
             offers_tools="none" not in (body.get("tool_choice"), body.get("function_call")),
             max_tokens=min(limits, default=None),
+            output_schema=output_schema_of(body),
         )
         prepared = service.prepare(self.caller, run_request).repeatable(evidence_of(request))
+        if prepared.plan and (name := forced_function(body)) in prepared.plan.offers:
+            raise invalid("tool_choice", f"A call of the skill's tool {name} cannot be forced.")
         return Handoff(MessageConsumer(prepared, _format_of(body)))
 
+    def _resume(self, body: Json) -> Handoff:
+        """Give client tools' results to the run that waits for them, and send what it does next."""
+        texts = {
+            each.get("tool_call_id") or "": text_of(each.get("content") or [])
+            for each in body["messages"]
+        }
+        waits = service.client_calls_of(self.caller, texts.keys())
+        if len(waits) < len(texts):
+            problem = "Each tool message at the end must answer one of Relay's own tool_calls."
+            raise invalid("messages", problem)
+        session = waits[0].run.session
+        session.check_user(body.get("user_id") or "")
+        answers = [
+            (service.Decision.with_result(self.caller, id, value_of(text)), 0)
+            for id, text in texts.items()
+        ]
+        run, cursor = service.decide_in(self.caller, session, answers)
+        return Handoff(TurnConsumer(self.caller, _format_of(body, resumes=True), run, cursor))
 
-def _format_of(body: Json) -> Format:
+
+def _format_of(body: Json, *, resumes: bool = False) -> Format:
+    options: Json = {"model": body["model"], "function": forced_function(body), "resumes": resumes}
     if not body.get("stream"):
-        return partial(Completion, model=body["model"])
+        return partial(Completion, **options)
     with_usage = bool((body.get("stream_options") or {}).get("include_usage"))
-    return partial(CompletionChunks, model=body["model"], with_usage=with_usage)
+    return partial(CompletionChunks, with_usage=with_usage, **options)
 
 
 class Models(View):

@@ -48,6 +48,9 @@ class Recipient(Audience, EndUser):
 
 
 class SendOptions(Recipient):
+    output_schema = Object(
+        required=False, allow_null=True, help_text="A JSON Schema that the answer must fit."
+    )
     on_busy = serializers.ChoiceField(["queue", "reject", "interrupt"], default="queue")
     on_disconnect = serializers.ChoiceField(["cancel", "continue"], required=False)
 
@@ -99,6 +102,7 @@ def run_request_of(
         history=history,
         claims=body.get("claims") or {},
         user_tokens=body.get("user_tokens") or {},
+        output_schema=body.get("output_schema"),
     )
 
 

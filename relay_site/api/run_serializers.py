@@ -68,12 +68,13 @@ class RunSerializer(serializers.ModelSerializer):
     tool_calls = ToolCallSerializer(many=True)
     pending_approvals = PendingApprovalSerializer(many=True)
     error = Object(allow_null=True)
+    output = serializers.JSONField(allow_null=True, help_text="The answer that fits its schema.")
     feedback = FeedbackSerializer(allow_null=True)
 
     class Meta:
         model = Run
         fields: tuple[str, ...] = (
-            *("id", "session_id", "user_id", "agent", "status", "model", "text"),
+            *("id", "session_id", "user_id", "agent", "status", "model", "text", "output"),
             *("finish_reason", "usage", "tool_calls", "pending_approvals", "error"),
             *("feedback", "created_at", "started_at", "finished_at"),
         )

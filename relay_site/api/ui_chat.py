@@ -1,6 +1,7 @@
 """The routes for the AI SDK's `useChat`. A chat is a session, and Relay keeps its history."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, cast
 
 from django.http import HttpResponseBase
@@ -47,7 +48,7 @@ class UiChatBody(SendOptions):
     messages = _Unchecked(
         child=UiMessageSerializer(),
         min_length=1,
-        help_text="Only one is read: a user's text, or an assistant's answered approvals.",
+        help_text="Only one is read: a user's text, or an assistant's answered calls.",
     )
     messageId = Text(required=False, allow_null=True)
     trigger = Text(required=False, allow_null=True)
@@ -110,15 +111,37 @@ class UiChat(SessionView):
 
     def _decide(self, chat_id: str, message: Json) -> Handoff:
         answered = [part for part in message["parts"] if part.get("state") == "approval-responded"]
-        if not 0 < len(answered) <= MAX_DECISIONS:
-            raise invalid("messages", "End with a user's message, or with answered approvals.")
+        own = {
+            part["toolCallId"]: part
+            for part in message["parts"]
+            if isinstance(part.get("toolCallId"), str) and not part.get("providerExecuted")
+        }
+        answers = [(decision, 0) for decision in self._results_in(own)]
+        if not 0 < len(answered) + len(answers) <= MAX_DECISIONS:
+            problem = "End with a user's message, answered approvals or client tools' results."
+            raise invalid("messages", problem)
         responses = [_ApprovalResponse().run_validation(part.get("approval")) for part in answered]
-        answers = []
         for response in responses:
             id, number = read_approval_id(response.pop("id"))
             answers.append((service.Decision.by(self.caller, tool_call_id=id, **response), number))
         run, cursor = service.decide_in(self.caller, self.session(chat_id), answers)
-        return Handoff(TurnConsumer(self.caller, UiChunks, run, cursor))
+        format = partial(UiChunks, handed_over=own.keys())
+        return Handoff(TurnConsumer(self.caller, format, run, cursor))
+
+    def _results_in(self, parts: dict[str, Json]) -> list[service.Decision]:
+        """What a message claims as the output of any call but a client tool's is ignored."""
+        states = ("output-available", "output-error")
+        ids = [id for id, part in parts.items() if part.get("state") in states]
+        waits = service.client_calls_of(self.caller, ids[-MAX_DECISIONS:])
+        results = []
+        # If none is open, the request is late or is a retry, and gets what the run did since.
+        for wait in [each for each in waits if each.status == "pending"] or waits:
+            is_error = (part := parts[wait.pk])["state"] == "output-error"
+            output = part.get("errorText" if is_error else "output")
+            results.append(
+                service.Decision.with_result(self.caller, wait.pk, output, is_error=is_error)
+            )
+        return results
 
 
 class UiChatStream(SessionView):

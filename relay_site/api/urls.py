@@ -37,6 +37,7 @@ urlpatterns = [
     path("runs/<id>/approve", approvals.Approve.as_view()),
     path("runs/<id>/reject", approvals.Reject.as_view()),
     path("runs/<id>/confirm", approvals.Confirm.as_view()),
+    path("runs/<id>/tool-results", approvals.ToolResults.as_view()),
     path("approvals", approvals.Approvals.as_view()),
     path("client-tokens", client_tokens.ClientTokens.as_view()),
     path("ui/chat", ui_chat.UiChat.as_view()),

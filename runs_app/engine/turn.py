@@ -2,6 +2,7 @@
 
 import hashlib
 from contextlib import suppress
+from dataclasses import replace
 
 from runs_app.budgets import payer_of
 from runs_app.engine import compaction, windows
@@ -10,6 +11,7 @@ from runs_app.engine.model_calls import ModelCall, ask_with_retries
 from runs_app.engine.replay import for_model
 from runs_app.engine.tool_calls import ToolCalls
 from runs_app.engine.transcript import Kind, Transcript, open_transcript
+from runs_app.engine.typed_output import TypedOutput
 from runs_app.envelopes import context_of
 from runs_app.events.types import ContextResolved
 from runs_app.models import ToolCall
@@ -23,6 +25,7 @@ from runs_app.providers.base import (
 )
 from runs_app.registry.selection import model_named
 from sessions_app.errors import RelayError
+from sessions_app.lib import jsontext
 from sessions_app.parts import text_block
 from skills_app.context.base import Question
 from skills_app.context.dates import date_context
@@ -49,6 +52,7 @@ class Turn:
         self._transcript = transcript
         self._calls = ToolCalls(execution, calls, lambda: transcript.unreported_calls)
         self._server = ""
+        self._typed = None if self._run.output_schema is None else TypedOutput(execution)
         # A caller's request ends at a pause, so nobody is waiting for a run that resumes.
         self._is_awaited = not (self._run.is_background or self._run.tool_rounds)
         self._undercount = 0  # By how many tokens the last prompt was longer than estimated.
@@ -75,7 +79,7 @@ class Turn:
             if self._calls.open:
                 return self._execution.journal.pause()
             self._transcript.report(self._calls.all)
-            if not self._take(await self._ask_model()):
+            if not await self._take(await self._ask_model()):
                 return None
             await self._execution.commit()
 
@@ -104,6 +108,8 @@ class Turn:
         if not self._has_prompt:
             self._has_prompt = True
             self._transcript.report(self._calls.all)
+            if self._typed:
+                context = f"{context}\n{self._typed.instruction}".lstrip()
             self._transcript.add_prompt(context, date)
 
     async def _ask_model(self) -> Answer:
@@ -113,7 +119,8 @@ class Turn:
         execution, transcript, self._server = self._execution, self._transcript, model.server
         if transcript.window[-1].run_id != self._run.id:
             # A later run already added this run's tool results to the transcript.
-            transcript.add_note("Finish the request that had to wait.")
+            form = self._typed.instruction if self._typed else ""
+            transcript.add_note("Finish the request that had to wait.", context=form)
         if not self._run.tool_rounds and compaction.is_due(transcript, model):
             with suppress(ProviderError):  # The window still fits, and the next turn tries again.
                 await compaction.compact(execution, transcript, model)
@@ -147,7 +154,17 @@ class Turn:
         plan, messages = self._plan, for_model(self._transcript.window, self._signer)
         system = plan.system_prompt
         request = Request(model.api_name, system, plan.offered, messages, model.max_tokens)
-        return ModelCall(self._execution, model, request, plan.size + self._transcript.size)
+        size = plan.size + self._transcript.size
+        if self._typed:
+            schema, correction = self._run.output_schema, self._typed.correction
+            request = replace(
+                request,
+                messages=[*request.messages, *correction],
+                output_schema=schema,
+                is_correction=bool(correction),
+            )
+            size += len(jsontext.encode([schema, correction]))
+        return ModelCall(self._execution, model, request, size, shows_text=not self._typed)
 
     @property
     def _signer(self) -> str:
@@ -156,26 +173,35 @@ class Turn:
             f"{PROMPT_FORMAT}{self._plan.id}{self._run.model}{self._server}".encode()
         ).hexdigest()
 
-    def _take(self, answer: Answer) -> bool:
-        """Record the answer. Returns whether the turn goes on to a round of tool calls."""
-        run, transcript = self._run, self._transcript
-        run.text, run.crashes = answer.text, 0
+    async def _take(self, answer: Answer) -> bool:
+        """Record the answer. Returns whether the turn goes on, to tool calls or to another try."""
+        run, transcript, typed, signer = self._run, self._transcript, self._typed, self._signer
+        run.text, run.crashes = "" if typed else answer.text, 0
+        if typed and typed.correction:
+            # The answer's thinking is bound to messages that the transcript does not keep.
+            signer = "corrected"
         uses = [block for block in answer.blocks if block["type"] == "tool_use"]
         if run.tokens_left:
             run.tokens_left = max(run.tokens_left - answer.counts["tokens_out"], 0)
         may_go_on = run.tool_rounds < self._plan.max_steps and run.tokens_left != 0
         if answer.stop == "tool_use" and uses and may_go_on:
             run.tool_rounds += 1
+            if typed:
+                typed.correction.clear()
             transcript.unreported_calls += [self._calls.request(block).id for block in uses]
             for block in uses:  # Input that is no object is refused, and no API would replay it.
                 block["input"] = block["input"] if isinstance(block["input"], dict) else {}
-            transcript.add(Kind.ANSWER, answer.blocks, signer=self._signer)
+            transcript.add(Kind.ANSWER, answer.blocks, signer=signer)
             return True
+        if typed and answer.stop != "content_filter" and not await typed.accept(answer):
+            if run.tokens_left != 0:
+                return True
+            answer.stop = "length"
         if answer.stop == "content_filter":  # The prompt would be refused again in later turns.
             transcript.add(Kind.WITHDRAWN, [])
         else:
             said = [block for block in answer.blocks if block["type"] != "tool_use"]
-            transcript.add(Kind.ANSWER, said, signer=self._signer)
+            transcript.add(Kind.ANSWER, said, signer=signer)
         out_of_rounds = "length" if uses else "stop"
         self._execution.journal.finish(
             out_of_rounds if answer.stop == "tool_use" else answer.stop or "stop"

@@ -42,6 +42,9 @@ def resume(journal: Journal, call: ToolCall) -> bool:
             return True
         _announce(journal, call)
         return False
+    if approval.is_for_client:
+        _take_result(journal, call)
+        return False
     if approval.status == "approved":
         return True
     end(journal, call)
@@ -50,6 +53,14 @@ def resume(journal: Journal, call: ToolCall) -> bool:
         why = "the user declined it."
     journal.fail_call(call, f"The call did not run: {why}")
     return False
+
+
+def _take_result(journal: Journal, call: ToolCall) -> None:
+    approval, call.announced_needs = call.approval, None
+    if approval.status == "approved":
+        journal.finish_call(call, **approval.valid_answers[-1].result)
+    else:
+        journal.fail_call(call, f"The client sent no result, and the call is {approval.status}.")
 
 
 def end(journal: Journal, call: ToolCall) -> None:

@@ -93,6 +93,7 @@ class Done(TypedDict):
     type: Literal["done"]
     usage: UsageTotals
     finish_reason: str
+    output: NotRequired[Any]  # If the run has an output schema.
 
 
 class Error(TypedDict):
@@ -117,6 +118,14 @@ class ModelCall(TypedDict):
     usage: UsageTotals
     outcome: str
     ms: int
+
+
+class OutputRejected(TypedDict):
+    """An answer did not fit the run's output schema."""
+
+    type: Literal["output_rejected"]
+    text: str
+    problem: str
 
 
 class Compacted(TypedDict):
@@ -150,6 +159,7 @@ RunEvent = (
     | Error
     | Paused
     | ModelCall
+    | OutputRejected
     | Compacted
     | Delivered
     | Recovered
@@ -158,5 +168,7 @@ RunEvent = (
 # An event with its number in the run. Text that is live and not yet stored has the number 0.
 Entry = tuple[int, RunEvent]
 
-AUDIT_ONLY = frozenset({"model_call", "compacted", "delivered", "recovered", "passages_quoted"})
+AUDIT_ONLY = frozenset(
+    {"model_call", "compacted", "delivered", "recovered", "passages_quoted", "output_rejected"}
+)
 LAST = frozenset({"done", "error"})

@@ -115,6 +115,7 @@ class Need(models.TextChoices):
 
     CONFIRM = "confirm"  # from the end user
     REVIEW = "review"
+    RESULT = "result"  # from the client that carries out the call
 
 
 class Requirement(TypedDict):
@@ -124,6 +125,10 @@ class Requirement(TypedDict):
     count: int  # of different parties who must accept
     group: NotRequired[str]  # Without it, the tool's reviewers are asked.
     allows_tokens: NotRequired[bool]  # A client token with the scope `approve` may review it.
+
+
+# All that a client tool's call waits for. No other call ever waits for a result.
+CLIENT_RESULT = [Requirement(need=Need.RESULT.value, count=1)]
 
 
 class ApprovalQuerySet(models.QuerySet["Approval"]):
@@ -194,6 +199,10 @@ class Approval(models.Model):
         return "expired" if is_overdue else self.status
 
     @property
+    def is_for_client(self) -> bool:
+        return self.requirements == CLIENT_RESULT
+
+    @property
     def current_input(self) -> Any:
         """The input that is being decided: the model's, or the latest edit."""
         return self.input if self.approved_input is None else self.approved_input
@@ -228,6 +237,7 @@ class CallAnswer(models.Model):
     approval = models.ForeignKey(Approval, models.CASCADE, related_name="answers")
     need = models.CharField(max_length=10, choices=Need)
     accepts = models.BooleanField()
+    result = JsonField(null=True, help_text="A client tool's `output` and `is_error`.")
     actor = models.CharField(max_length=300, help_text="Who answered, as the audit log names them.")
     party = models.CharField(
         max_length=40, default="", help_text="Tells one reviewer from another."

@@ -70,6 +70,7 @@ class Run(Counts):
     prompt_parts = JsonField(null=True)
     payload = JsonField(null=True)
     history = JsonField(null=True, help_text="The client's messages, which seed its session.")
+    output_schema = JsonField(null=True, help_text="The message's, or else its skill's.")
     claims = JsonField(null=True, help_text="What the backend vouches for about the end user.")
     user_tokens = SecretField(null=True, help_text="By name. They are erased when the run ends.")
     replaces = models.CharField(
@@ -91,6 +92,7 @@ class Run(Counts):
     # The outcome.
     status = models.CharField(max_length=20, choices=Status)
     text = models.TextField(blank=True)
+    output: Any = JsonField(null=True, help_text="The answer's value, if it fits an output schema.")
     fallback = models.CharField(max_length=200, blank=True, help_text="The model that took over.")
     finish_reason = models.CharField(max_length=20, blank=True)
     error = JsonField(null=True)
@@ -114,6 +116,7 @@ class Run(Counts):
     seq = models.PositiveIntegerField(default=0, help_text="The number of its last event.")
     # How many of the model's answers called tools.
     tool_rounds = models.PositiveSmallIntegerField(default=0)
+    output_retries = models.PositiveSmallIntegerField(default=0)
     # Set from the moment that a connected agent may have received the run's event.
     is_delivered = models.BooleanField(default=False)
     tokens_left = models.PositiveIntegerField(null=True, help_text="Of the caller's max_tokens.")

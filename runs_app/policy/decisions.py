@@ -11,6 +11,7 @@ from django.utils import timezone
 from runs_app.events import topics
 from runs_app.journal import Fenced
 from runs_app.models import Approval, CallAnswer, Need, NotificationType, Run
+from runs_app.models.calls import CLIENT_RESULT
 from runs_app.models.runs import load_plan
 from runs_app.policy import reviewers
 from runs_app.policy.requirements import is_needed, may_answer, open_needs
@@ -24,6 +25,7 @@ from sessions_app.lib.bus import bus
 from sessions_app.lib.jsontext import Json
 from sessions_app.models import Tenant
 from skills_app.catalog import present_catalog
+from skills_app.tools import client
 from skills_app.tools.base import ToolSpec
 from skills_app.tools.checks import problem_for_view
 from skills_app.tools.parameters import value_at, with_value
@@ -45,11 +47,22 @@ class Decision:
     party: str = ""  # `CallAnswer.party` of a caller that has no user.
     # Of the input that was shown. If that has been edited since, the call cannot be accepted.
     input_digest: str = ""
+    result: Json | None = None  # Of a client tool. See `with_result`.
 
     @classmethod
     def by(cls, caller: Caller, **fields: Any) -> "Decision":
         party = CallAnswer.CLIENT_TOKEN if caller.token_claims else f"key {caller.key_id}"
         return cls(actor=caller.actor, party=party, **fields)
+
+    @classmethod
+    def with_result(
+        cls, caller: Caller, tool_call_id: str, output: Any, *, is_error: bool = False
+    ) -> "Decision":
+        """The answer to a client tool's call. Raises RelayError if it is too large."""
+        result = client.result_of(output, is_error=is_error)
+        return cls.by(
+            caller, approve=True, need=Need.RESULT, tool_call_id=tool_call_id, result=result
+        )
 
 
 def decide(tenant: Tenant, run_id: str, decision: Decision) -> Approval:
@@ -82,6 +95,7 @@ def _decide(tenant: Tenant, run_id: str, decision: Decision) -> Approval:
         approval=approval,
         need=decision.need,
         accepts=decision.approve,
+        result=decision.result,
         actor=decision.actor,
         party=decision.party or f"user {decision.user_id}",
         groups=reviewers.groups_of(decision.user_id, approval),
@@ -175,12 +189,14 @@ def _open_approval(tenant: Tenant, run_id: str, decision: Decision) -> Approval:
 
 
 def _approval_for(run: Run, decision: Decision) -> Approval:
-    approvals = Approval.objects.filter(run=run)
+    # Only a result answers a client tool's call, and a result answers no other.
+    select = run.approvals.filter if decision.result else run.approvals.exclude
+    approvals = of_kind = select(requirements=CLIENT_RESULT)
     if decision.need == Need.REVIEW:
         approvals = approvals.open_to(decision.user_id)
     if decision.tool_call_id is not None:
         approvals = approvals.filter(pk=decision.tool_call_id)
-    elif run.approvals.count() > 1:
+    elif of_kind.count() > 1:
         raise invalid(
             "tool_call_id", "Several of this run's calls have waited. Name the one you mean."
         )
@@ -199,7 +215,8 @@ def _check_is_open(approval: Approval, run: Run, *, names_actor: bool) -> None:
         actor = approval.decided_by if names_actor else ""
         by = f" by {actor}" if actor else ""
         details = {"status": status, "decided_by": actor or None}
-        raise RelayError("already_decided", f"This call was already {status}{by}.", details=details)
+        ended = "answered" if status == "approved" and approval.is_for_client else status
+        raise RelayError("already_decided", f"This call was already {ended}{by}.", details=details)
 
 
 def _check_is_asked(approval: Approval, answer: CallAnswer) -> None:

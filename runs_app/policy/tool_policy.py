@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from runs_app.policy.reviewers import reviewers_for
 from sessions_app.lib.jsontext import Json
 from skills_app.tools.base import LiveTool, ToolSpec
+from skills_app.tools.client import ClientTool
 
 
 @dataclass(frozen=True)
@@ -21,8 +22,13 @@ class ToolPolicy:
         return (now,) if now is self.planned or now == self.planned else (now, self.planned)
 
     @property
+    def is_for_client(self) -> bool:
+        return isinstance(self.tool, ClientTool)
+
+    @property
     def target(self) -> str:
-        return hashlib.sha256(self.tool.target.encode()).hexdigest()
+        """Empty for a client tool, whose calls Relay sends nowhere."""
+        return "" if self.is_for_client else hashlib.sha256(self.tool.target.encode()).hexdigest()
 
     @property
     def user_token(self) -> str:

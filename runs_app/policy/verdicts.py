@@ -11,6 +11,7 @@ import msgspec
 
 from runs_app.limits import LimitCheck, counter_of
 from runs_app.models import CallAnswer, Requirement, Run, ToolCall
+from runs_app.models.calls import CLIENT_RESULT
 from runs_app.policy.evaluation import Evaluation, Subject, evaluate
 from runs_app.policy.outputs import WITHHELD
 from runs_app.policy.requirements import is_met, open_needs, requirement_of
@@ -100,6 +101,8 @@ class Verdicts:
         """The second half. It takes earlier verdicts into account, so calls must take turns."""
         if refusal := self._refusal(call, policy, evaluation):
             return refusal
+        if policy.is_for_client:
+            return Wait(policy, evaluation.shown_input, CLIENT_RESULT, "The client runs this tool.")
         repeated = await self._states_of_same_calls(call, policy, evaluation, calls)
         if "waiting" in repeated and call.state == "requested":
             return Refuse("The same call is already waiting for approval.")

@@ -31,6 +31,9 @@ class Request:
     tools: list[Json]
     messages: list[Json]
     max_tokens: int
+    # A provider may use this to constrain the answer. The messages ask for it too.
+    output_schema: Json | None = None
+    is_correction: bool = False  # The model has tried to give its final answer, which did not fit.
 
 
 @dataclass

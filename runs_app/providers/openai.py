@@ -18,6 +18,7 @@ from runs_app.providers.base import (
     likely_tokens,
 )
 from runs_app.providers.common.chat_replies import ChatAssembly, ChatChunk
+from runs_app.providers.common.structured_output import openai_format
 from runs_app.providers.remote import Endpoint, Remote, vendor_at
 from sessions_app.lib import jsontext
 from sessions_app.lib.jsontext import Json
@@ -26,6 +27,8 @@ MAX_TOOLS = 128
 
 # These vendors' newer models need `max_completion_tokens`. Ollama reads only `max_tokens`.
 _RENAMED_LIMIT = ("openai", "azure")
+# Other servers refuse a response format beside tools, or then never call a tool.
+_FORMAT_WITH_TOOLS = ("openai", "azure")
 # Mistral takes only ids of this form, and every other server takes them too.
 _PORTABLE_ID = re.compile(r"[a-zA-Z0-9]{9}")
 _ID_CHARACTERS = string.ascii_letters + string.digits
@@ -121,6 +124,13 @@ class OpenAI(OpenAIStyle):
             "stream": True,
         }
         tools = [{"type": "function", "function": function_of(tool)} for tool in request.tools]
+        if format := openai_format(request.output_schema):
+            takes_both = vendor_at(self.endpoint.base_url) in _FORMAT_WITH_TOOLS
+            if request.is_correction and not takes_both:
+                tools = []
+            if takes_both or not tools:
+                kind = format.pop("type")
+                body["response_format"] = {"type": kind, kind: format} if format else {"type": kind}
         return body | {"tools": tools} if tools else body
 
 

@@ -10,6 +10,7 @@ from yarl import URL
 from runs_app.providers.base import OPAQUE, Answer, ProviderError, Request, Stop, opaque
 from runs_app.providers.common import failures
 from runs_app.providers.common.chat_replies import count_usage, tool_use
+from runs_app.providers.common.structured_output import openai_format
 from runs_app.providers.common.validation import MAX_BLOCKS, SizeLimit
 from runs_app.providers.openai import OpenAIStyle, function_of, result_text
 from runs_app.providers.remote import Endpoint, vendor_at
@@ -77,6 +78,8 @@ class Responses(OpenAIStyle):
             body["tools"] = [
                 {"type": "function", **function_of(tool), "strict": False} for tool in request.tools
             ]
+        if format := openai_format(request.output_schema):
+            body["text"] = {"format": format}
         return body
 
 

@@ -8,6 +8,7 @@ from django.conf import settings
 
 from runs_app.providers import responses
 from runs_app.providers.base import Model, Price, Provider
+from runs_app.providers.common.structured_output import DropsRefusedFormat
 from runs_app.providers.common.thinking import KeepsThinking
 from runs_app.providers.common.validation import Validated
 from runs_app.providers.remote import Endpoint, Remote, provider_types, vendor_at
@@ -119,7 +120,7 @@ def configured_from(row: ModelProvider) -> ConfiguredProvider:
 @lru_cache(1024)
 def _provider(kind: type[Remote], endpoint: Endpoint) -> Provider:
     remote = kind(endpoint)
-    return KeepsThinking(Validated(remote), remote)
+    return DropsRefusedFormat(KeepsThinking(Validated(remote), remote))
 
 
 @functools.cache

@@ -328,6 +328,7 @@ class _Admission:
             prompt_parts=None if isinstance(request.prompt, str) else request.prompt,
             payload=request.payload,
             history=request.history,
+            output_schema=prepared.output_schema,
             claims=request.claims or None,
             user_tokens=request.user_tokens or None,
             tokens_left=request.max_tokens and min(request.max_tokens, MAX_COUNT),

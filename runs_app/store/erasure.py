@@ -106,7 +106,10 @@ def erase_runs(runs: QuerySet[Run]) -> None:
     ProviderFailure.objects.filter(run__in=runs).update(provider_message="")
     ToolCall.objects.filter(run__in=runs).update(input={}, output=None, note="", evaluation=None)
     Approval.objects.filter(run__in=runs).update(input={}, approved_input=None, comment="")
-    CallAnswer.objects.filter(approval__run__in=runs).update(comment="")
+    CallAnswer.objects.filter(approval__run__in=runs).update(comment="", result=None)
+    for done in Event.objects.filter(run__in=runs.exclude(output=None), type="done"):
+        done.data["output"] = None
+        done.save(update_fields=["data"])
     Feedback.objects.filter(run__in=runs).update(comment="")
     erase_keys(runs)
     runs.update(
@@ -115,6 +118,8 @@ def erase_runs(runs: QuerySet[Run]) -> None:
         payload=None,
         history=None,
         claims=None,
+        output_schema=None,
+        output=None,
         text="",
         user_id="",
         fingerprint=None,

@@ -62,10 +62,18 @@ def _skill_is_usable(skill: Skill, stored: Any) -> None:
     for field, known in (("tool_names", catalog.tools), ("connector_ids", catalog.connectors)):
         if missing := [name for name in getattr(skill, field) if name not in known]:
             problems[field] = f"Not found: {', '.join(missing)}."
+    if taken := _client_tool_names(skill) & catalog.tools.keys():
+        problems["client_tools"] = f"There is already a tool named {min(taken)}."
     if sum(map(len, skill.guardrails)) > MAX_GUARDRAIL_CHARACTERS:
         problems["guardrails"] = f"At most {MAX_GUARDRAIL_CHARACTERS:,} characters in all."
     if problems:
         raise ValidationError(problems)
+
+
+def _client_tool_names(skill: Skill) -> set[str]:
+    """An early rule may be given a value that failed its validation."""
+    tools = skill.client_tools if isinstance(skill.client_tools, list) else []
+    return {str(each.get("name")) for each in tools if isinstance(each, dict)}
 
 
 @rule(Agent)
@@ -96,7 +104,9 @@ def _config_fits_its_type(connector: Connector, stored: Connector | None) -> Non
 @rule(Tool, early=True)
 @rule(Connector)
 def _tool_names_are_free(source: Tool | Connector, stored: Any) -> None:
-    sources, field = Catalog(source.tenant).sources, "name" if isinstance(source, Tool) else "slug"
+    catalog, field = Catalog(source.tenant), "name" if isinstance(source, Tool) else "slug"
+    of_clients = {name for skill in catalog.skills.values() for name in _client_tool_names(skill)}
+    sources = dict.fromkeys(of_clients) | catalog.sources
     for tool in live_tools(source):
         if sources.get(tool.spec.name, source) != source:
             raise ValidationError({field: f"There is already a tool named {tool.spec.name}."})

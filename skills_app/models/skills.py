@@ -10,6 +10,8 @@ from sessions_app.fields import JsonField
 from sessions_app.lib import jsontext
 from sessions_app.models import App, Configuration
 from skills_app.models.validators import validate_examples, validate_name, validate_texts
+from skills_app.tools.client import validate_client_tools
+from skills_app.tools.output_schemas import validate_output_schema
 
 DEFAULT_MAX_STEPS = 8
 
@@ -48,6 +50,8 @@ class Skill(Restricted):
         "max_steps",
         "collections",
         "allowed_apps",
+        "client_tools",
+        "output_schema",
     )
 
     name = models.CharField(max_length=128, validators=[validate_name])
@@ -64,6 +68,8 @@ class Skill(Restricted):
         help_text="Rounds of tool calls in one turn.",
     )
     collections = texts_field(default=list)
+    client_tools = JsonField(default=list, blank=True, validators=[validate_client_tools])
+    output_schema = JsonField(null=True, blank=True, validators=[validate_output_schema])
     is_default = models.BooleanField(default=False, help_text="Used when a message names no skill.")
     version = models.PositiveIntegerField(default=0, editable=False)
 

@@ -10,7 +10,7 @@ from sessions_app.lib import jsontext
 from sessions_app.lib.jsontext import Json
 from sessions_app.lib.shares import Shares
 from sessions_app.lib.suspension import result_of
-from skills_app.tools import redaction, rules, schemas
+from skills_app.tools import output_schemas, redaction, rules, schemas
 from skills_app.tools.base import ToolError, ToolSpec
 from skills_app.tools.sandbox import pool
 
@@ -42,6 +42,15 @@ async def fits(input: Json, spec: ToolSpec, tenant_id: int) -> bool:
     if is_cheap(schema, text):
         return schemas.fits(schema, text)
     return await _in_child(tenant_id, "schemas:fits", schema, text, otherwise=False)
+
+
+async def problem_with_output(output: Any, schema: Json, tenant_id: int) -> str | None:
+    """Why a run's answer does not fit its output schema, for the model to read."""
+    texts = (jsontext.dumps(schema), jsontext.dumps(output))
+    if is_cheap(*texts):
+        return output_schemas.problem(*texts)
+    too_costly = "Checking it against the schema took too long."
+    return await _in_child(tenant_id, "output_schemas:problem", *texts, otherwise=too_costly)
 
 
 def problem_for_view(input: Json, spec: ToolSpec, tenant_id: int) -> str | None:

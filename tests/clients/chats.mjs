@@ -4,12 +4,13 @@ import { Chat } from "@ai-sdk/react";
 import {
   DefaultChatTransport,
   lastAssistantMessageIsCompleteWithApprovalResponses,
+  lastAssistantMessageIsCompleteWithToolCalls,
   validateUIMessages,
 } from "ai";
 
 const chats = [];
 
-async function open({ api, key, id, body, messages, replays }) {
+async function open({ api, key, id, body, messages, replays, outputs = {} }) {
   const transport = new DefaultChatTransport({
     api,
     body,
@@ -21,8 +22,15 @@ async function open({ api, key, id, body, messages, replays }) {
     id,
     transport,
     messages: messages?.length ? await validateUIMessages({ messages }) : [],
-    sendAutomaticallyWhen: lastAssistantMessageIsCompleteWithApprovalResponses,
+    sendAutomaticallyWhen: (state) =>
+      lastAssistantMessageIsCompleteWithApprovalResponses(state) ||
+      lastAssistantMessageIsCompleteWithToolCalls(state),
+    onToolCall({ toolCall: { toolName: tool, toolCallId } }) {
+      chat.ran.push(tool);
+      if (tool in outputs) chat.addToolOutput({ tool, toolCallId, ...outputs[tool] });
+    },
   });
+  chat.ran = [];
   return chats.push(chat) - 1;
 }
 
@@ -30,7 +38,8 @@ async function act({ handle, method, args, wait }) {
   const chat = chats[handle];
   const call = method && chat[method](...args);
   if (wait) await call;
-  return { status: chat.status, error: chat.error?.message ?? null, messages: chat.messages };
+  const { status, messages, ran } = chat;
+  return { status, error: chat.error?.message ?? null, messages, ran };
 }
 
 for await (const line of createInterface({ input: process.stdin })) {

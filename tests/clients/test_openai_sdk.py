@@ -188,7 +188,7 @@ def test_what_cannot_be_honoured_is_refused_by_name(tenant):
     cases = [
         {"n": 2},
         {"tool_choice": "required"},
-        {"response_format": {"type": "json_object"}},
+        {"response_format": {"type": "json_schema"}},
         {"messages": [user, HISTORY[1]]},
         {"messages": [user, HISTORY[4]]},
         {"messages": [user, user | {"content": " "}]},

@@ -62,6 +62,10 @@ def converse(call, tenant):
     reply = call("sendMessage", "other", prompt=script(use("ask")), skills=["helper"])
     [pending] = reply["pending_approvals"]
     call("confirmCall", reply["run_id"], tool_call_id=pending["tool_call_id"], accept=True)
+    tenant.skill(client_tools=[{"name": "locate"}])
+    reply = call("sendMessage", "located", prompt=script(use("locate")), skills=["helper"])
+    [pending] = reply["pending_approvals"]
+    call("sendToolResult", reply["run_id"], tool_call_id=pending["tool_call_id"], output="Oslo")
     call("cancelRun", call("queueRun", **asked)["id"])
     for name in "openSession", "getSession", "listMessages", "listUiMessages":
         call(name, "main")

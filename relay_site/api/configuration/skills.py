@@ -3,13 +3,22 @@
 from rest_framework import serializers
 
 from relay_site.api.configuration.base import Configure, RowSerializer
-from relay_site.api.fields import Items, NoUnknownFields, Text, Texts
+from relay_site.api.fields import Items, NoUnknownFields, Object, Text, Texts
 from skills_app.models import Skill, Tier
 
 
 class ExampleSerializer(NoUnknownFields):
     input = Text()
     output = Text()
+
+
+class ClientToolSerializer(NoUnknownFields):
+    name = Text()
+    description = Text(required=False, allow_blank=True)
+    input_schema = Object(required=False)
+    approval_ttl_s = serializers.IntegerField(
+        required=False, help_text="How long a call waits for its result."
+    )
 
 
 class SkillSerializer(RowSerializer):
@@ -21,13 +30,15 @@ class SkillSerializer(RowSerializer):
     guardrails = Texts(required=False)
     collections = Texts(required=False)
     allowed_apps = Texts(required=False, allow_null=True)
+    client_tools = Items(child=ClientToolSerializer(), required=False)
+    output_schema = Object(required=False, allow_null=True)
 
     class Meta:
         model = Skill
         fields = (
             *("id", "name", "description", "systemPrompt", "toolNames", "connectorIds"),
             *("preferredTier", "examples", "guardrails", "max_steps", "collections"),
-            *("allowed_apps", "is_default", "version"),
+            *("allowed_apps", "client_tools", "output_schema", "is_default", "version"),
         )
 
 

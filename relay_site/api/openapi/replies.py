@@ -12,6 +12,7 @@ from rest_framework.serializers import (
     DictField,
     FloatField,
     IntegerField,
+    JSONField,
     ListField,
     Serializer,
 )
@@ -53,6 +54,7 @@ class MessageReply(Serializer):
     role = ChoiceField(["assistant"])
     model = Text()
     content = TextBlock(many=True)
+    output = JSONField(allow_null=True, help_text="The answer that fits the output schema.")
     usage = UsageSerializer()
     finish_reason = Text(help_text="stop, tool_calls, length, content_filter or cancelled.")
     tool_calls = ToolCallSerializer(many=True)
@@ -60,15 +62,28 @@ class MessageReply(Serializer):
     context: Any = ResolvedContext()
 
 
+class ChatFunction(Serializer):
+    name = Text()
+    arguments = Text()
+
+
+class ChatToolCall(Serializer):
+    id = Text()
+    type = ChoiceField(["function"])
+    function = ChatFunction()
+
+
 class ChatAnswer(Serializer):
     role = ChoiceField(["assistant"])
-    content = Text()
+    content = Text(allow_null=True)
+    refusal = Text(required=False, help_text="Why there is no typed output yet.")
+    tool_calls = ChatToolCall(many=True, required=False)
 
 
 class ChatChoice(Serializer):
     index = IntegerField()
     message = ChatAnswer()
-    finish_reason = ChoiceField(["stop", "length", "content_filter"])
+    finish_reason = ChoiceField(["stop", "length", "content_filter", "tool_calls"])
 
 
 class ChatUsage(Serializer):

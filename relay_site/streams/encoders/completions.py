@@ -1,10 +1,12 @@
 """OpenAI's chat completions, whole or in chunks."""
 
+from typing import Any
+
 from relay_site.streams.encoders.base import DONE_LINE, Encoder, data_line, failure_of
 from runs_app.events.types import Done, RunEvent, UsageTotals
 from runs_app.models import Run
 from sessions_app.errors import RelayError
-from sessions_app.lib.jsontext import Json, for_wire
+from sessions_app.lib.jsontext import Json, dumps, for_wire
 
 RESTART = "\n\n[The answer was interrupted, and starts again.]\n\n"
 
@@ -17,15 +19,23 @@ class Completion(Encoder):
     # again.
     headers = {"X-Should-Retry": "false"}
 
-    def __init__(self, run: Run, *, model: str) -> None:
+    def __init__(self, run: Run, *, model: str, function: str = "", resumes: bool = False) -> None:
+        """With `function`, typed output is given as the arguments of a call of that name.
+
+        With `resumes`, the events begin before a pause that an earlier reply ended with.
+        """
         super().__init__(run)
+        self._function, self._resumes = function, resumes
+        self._reported: UsageTotals | None = None  # The usage that earlier replies have given.
         self._model = model
         self._paragraphs: list[list[str]] = [[]]
         self._pending: dict[str, Json] = {}
 
     def encode(self, cursor: str, event: RunEvent) -> str:
         match event["type"]:
-            case "text_delta":
+            case "paused" if self._resumes:
+                self._reported = self._reported or event["usage"]
+            case "text_delta" if not self._function:
                 return self._say(event["delta"])
             case "text_reset":
                 self._discard_text()
@@ -43,10 +53,28 @@ class Completion(Encoder):
             case "error":
                 return self._fail(failure_of(event))
             case "done":
-                return (
-                    self._end_paragraph() + self._say(self._status_text(event)) + self._end(event)
-                )
+                return self._conclude(event)
         return ""
+
+    def _conclude(self, done: Done) -> str:
+        """A client parses the content of a typed reply, so there the status goes in `refusal`."""
+        status, calls, sent = self._status_text(done), self._tool_calls(done), self._end_paragraph()
+        fields: Json = {"tool_calls": calls} if calls else {}
+        if self.run.output_schema is None:
+            sent += self._say(status)
+        elif status:
+            fields["refusal"] = status
+        if earlier := self._reported:
+            usage: Any = {name: done["usage"][name] - n for name, n in earlier.items()}  # type: ignore[literal-required, operator]
+            done = {**done, "usage": usage}
+        return sent + self._end(done, fields)
+
+    def _tool_calls(self, done: Done) -> list[Json]:
+        """Only calls that the client is to run, and never those of Relay's own tools."""
+        if self._function and done.get("output") is not None:
+            return [_tool_call(self.run.id.replace("run_", "out_"), self._function, done["output"])]
+        waiting = (call for call in self._pending.values() if _is_for_client(call))
+        return [_tool_call(call["tool_call_id"], call["name"], call["input"]) for call in waiting]
 
     def _say(self, text: str) -> str:
         if text:
@@ -64,10 +92,10 @@ class Completion(Encoder):
     def _fail(self, error: RelayError) -> str:
         raise error
 
-    def _end(self, done: Done) -> str:
+    def _end(self, done: Done, fields: Json) -> str:
         content = "\n\n".join("".join(pieces) for pieces in self._paragraphs if pieces)
-        choice = {"index": 0, "message": {"role": "assistant", "content": content}}
-        choices = [choice | {"finish_reason": _finish_reason(done)}]
+        message = {"role": "assistant", "content": content or (None if fields else ""), **fields}
+        choices = [{"index": 0, "message": message, "finish_reason": _finish_reason(done, fields)}]
         body = self._body("chat.completion", choices)
         return for_wire(body | {"usage": _usage(done["usage"]), "relay": self._outcome(done)})
 
@@ -84,8 +112,8 @@ class Completion(Encoder):
         """Say in the content that the run waits or was cancelled, since a chat UI shows nothing
         else.
         """
-        if self._pending:
-            names = ", ".join(dict.fromkeys(call["name"] for call in self._pending.values()))
+        if gated := [call for call in self._pending.values() if not _is_for_client(call)]:
+            names = ", ".join(dict.fromkeys(call["name"] for call in gated))
             return (
                 f"[Waiting for a person's approval of {names}, which has not run. "
                 f"The run {self.run.id} goes on once they decide.]"
@@ -112,8 +140,8 @@ class CompletionChunks(Completion):
 
     streams = True
 
-    def __init__(self, run: Run, *, model: str, with_usage: bool) -> None:
-        super().__init__(run, model=model)
+    def __init__(self, run: Run, *, with_usage: bool, **options: Any) -> None:
+        super().__init__(run, **options)
         self._with_usage = with_usage
         # Text that was sent and then discarded, and how much of it the retry has repeated.
         self._stale, self._repeated = "", 0
@@ -158,8 +186,11 @@ class CompletionChunks(Completion):
             {"error": {"type": error.type, "code": error.code, "message": error.message}}
         )
 
-    def _end(self, done: Done) -> str:
-        last = self._chunk({}, _finish_reason(done), relay=self._outcome(done))
+    def _end(self, done: Done, fields: Json) -> str:
+        for index, call in enumerate(fields.get("tool_calls", ())):
+            call["index"] = index
+        last = self._chunk(fields) if fields else ""
+        last += self._chunk({}, _finish_reason(done, fields), relay=self._outcome(done))
         usage = self._body("chat.completion.chunk", []) | {"usage": _usage(done["usage"])}
         return last + (data_line(usage) if self._with_usage else "") + DONE_LINE
 
@@ -168,8 +199,18 @@ class CompletionChunks(Completion):
         return data_line(self._body("chat.completion.chunk", [choice]) | more)
 
 
-def _finish_reason(done: Done) -> str:
-    """Never `tool_calls`, which would tell the client to run the tools itself."""
+def _is_for_client(call: Json) -> bool:
+    return call.get("needs") == ["result"]
+
+
+def _tool_call(id: str, name: str, input: Any) -> Json:
+    return {"id": id, "type": "function", "function": {"name": name, "arguments": dumps(input)}}
+
+
+def _finish_reason(done: Done, fields: Json) -> str:
+    """A run that waits only for people ends with `stop`, since the client has nothing to run."""
+    if "tool_calls" in fields:
+        return "tool_calls"
     reason = done["finish_reason"]
     return reason if reason in ("length", "content_filter") else "stop"
 

@@ -49,6 +49,7 @@ class JsonReply(Encoder):
             "role": "assistant",
             "model": self._model,
             "content": [{"type": "text", "text": self._text}],
+            "output": done.get("output"),
             "usage": done["usage"],
             "finish_reason": done["finish_reason"],
             "tool_calls": list(self._calls.values()),

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from relay_site.streams.encoders.base import DONE_LINE, Encoder, data_line, failure_of, message_id
@@ -23,8 +23,11 @@ _FINISH_REASONS = {
 class UiChunks(Encoder):
     headers = {"X-Vercel-AI-UI-Message-Stream": "v1"}
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, *, handed_over: Collection[str] = ()) -> None:
+        """`handed_over` has the ids of client tools' calls that the client was already given."""
         super().__init__(run)
+        self._handed_over = handed_over
+        self._for_client: dict[str, AwaitingApproval] = {}  # Calls that wait for its result.
         self._steps = 0
         self._step_is_over = True
         self._text: list[str] = []  # The deltas of the text part that is open.
@@ -65,6 +68,8 @@ class UiChunks(Encoder):
                 yield from self._begin_step()
                 self._inputs[event["tool_call_id"]] = event["input"]
                 yield _call(event["tool_call_id"], event["name"], event["input"])
+            case "tool_awaiting_approval" if event.get("needs") == ["result"]:
+                self._for_client[event["tool_call_id"]] = event
             case "tool_awaiting_approval":
                 yield from self._request(event)
             case "approval_decided":
@@ -72,7 +77,9 @@ class UiChunks(Encoder):
             case "tool_result":
                 self._step_is_over = True
                 yield from self._say_needs(event["tool_call_id"], [])
-                yield self._result(event)
+                # The client would otherwise take the result for its own, and send it again.
+                was_clients = self._for_client.pop(event["tool_call_id"], None)
+                yield self._result(event) | ({"providerExecuted": True} if was_clients else {})
             case "error":
                 yield from self._end_text()
                 yield _error(failure_of(event))
@@ -91,6 +98,12 @@ class UiChunks(Encoder):
                     "title": str(document.get("name", id)),
                     "providerMetadata": {"relay": {"places": document["places"]}},
                 }
+
+    def hand_over(self) -> Iterator[Json]:
+        """Have the client run its tools. This comes last, so that no replay runs one again."""
+        for id, event in self._for_client.items():
+            if id not in self._handed_over:
+                yield _call(id, event["name"], event["input"]) | {"providerExecuted": False}
 
     def _begin_step(self) -> Iterator[Json]:
         if self._step_is_over:
@@ -165,11 +178,12 @@ class UiChunks(Encoder):
 
     def _finish(self, done: Done) -> Iterator[Json]:
         yield from self._end_text()
+        yield from self.hand_over()
         yield from self._end_step()
         yield {
             "type": "finish",
             "finishReason": _FINISH_REASONS.get(done["finish_reason"], "other"),
-            "messageMetadata": {"usage": done["usage"], "finish_reason": done["finish_reason"]},
+            "messageMetadata": {key: value for key, value in done.items() if key != "type"},
         }
 
 

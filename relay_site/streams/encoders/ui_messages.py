@@ -30,6 +30,8 @@ def _answer_of(run: Run, log: list[Entry]) -> Json:
     for _, event in reader.take():
         for chunk in encoder.chunks(event):
             answer.add(chunk)
+    for chunk in encoder.hand_over():
+        answer.add(chunk)
     return answer.message()
 
 

@@ -59,6 +59,8 @@ class AppSocket(Socket[Caller]):
                 self._resume(await in_thread(self._find, frame))
             case "cancel":
                 await self._cancel(frame)
+            case "tool_result":
+                await in_thread(self._answer_call, frame)
             case "discover":
                 agents = await in_thread(lambda: service.discover(self.authenticate()))
                 self.outbox.put(frames.write({"type": "agents", "agents": agents}))
@@ -67,7 +69,9 @@ class AppSocket(Socket[Caller]):
             case "pong":
                 pass
             case _:
-                raise invalid("type", "Choose one of: event, discover, ping, resume, cancel.")
+                raise invalid(
+                    "type", "Choose one of: event, discover, ping, resume, cancel, tool_result."
+                )
 
     async def _start(self, frame: Json, text: str) -> None:
         agent_id, client_id = _id_in(frame, "agent_id"), frame.get("client_id")
@@ -75,7 +79,7 @@ class AppSocket(Socket[Caller]):
         self._check_open_events()
         prepared = await in_thread(
             lambda: service.prepare_event(
-                self.authenticate(), agent_id, _envelope_in(frame, text), key, **_end_user_in(frame)
+                self.authenticate(), agent_id, _envelope_in(frame, text), key, **_options_in(frame)
             )
         )
         run = await service.start(prepared)
@@ -100,6 +104,15 @@ class AppSocket(Socket[Caller]):
             self._check_open_events()
             self._follow(Replies(run, self.caller.app.name), after=str(run.seq))
         await in_thread(service.cancel, run.tenant_id, run.id)
+
+    def _answer_call(self, frame: Json) -> None:
+        if "output" not in frame:
+            raise invalid("output", "This field is required.")
+        if not isinstance(is_error := frame.get("is_error", False), bool):
+            raise invalid("is_error", "It must be true or false.")
+        caller, id = self.authenticate(), _id_in(frame, "tool_call_id")
+        decision = service.Decision.with_result(caller, id, frame["output"], is_error=is_error)
+        service.decide_as(caller, self._find(frame).id, decision)
 
     def _find(self, frame: Json) -> Run:
         event_id = _id_in(frame, "event_id")
@@ -134,8 +147,8 @@ def _id_in(frame: Json, field: str) -> str:
     return value
 
 
-def _end_user_in(frame: Json) -> Json:
-    names = ("user_id", "claims", "user_tokens")
+def _options_in(frame: Json) -> Json:
+    names = ("user_id", "claims", "user_tokens", "output_schema")
     given = {name: frame[name] for name in names if frame.get(name) is not None}
     if "user_id" in given:
         frames.text_in(frame, "user_id", MAX_NAME_LENGTH)
@@ -163,7 +176,8 @@ def _envelope_in(frame: Json, text: str) -> Envelope:
 
 def _subject_of(frame: Json) -> dict[str, str]:
     """The ids by which the app can tell what was refused."""
-    fields = (
-        ("event_id",) if frame.get("type") in ("resume", "cancel") else ("agent_id", "client_id")
-    )
+    names_event = frame.get("type") in ("resume", "cancel")
+    fields = ("event_id",) if names_event else ("agent_id", "client_id")
+    if frame.get("type") == "tool_result":  # An error with an `event_id` would end the event.
+        return {"tool_call_id": str(frame.get("tool_call_id"))[:MAX_ID]}
     return {name: frame[name][:MAX_ID] for name in fields if isinstance(frame.get(name), str)}

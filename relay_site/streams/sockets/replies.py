@@ -60,6 +60,8 @@ class Replies:
             return frames.error("CANCELLED", "The event was cancelled.", **self._about)
         reply = {"type": "reply", **self._about, "reply": self._text}
         reply |= {"finish_reason": done["finish_reason"], "metadata": self._metadata(done)}
+        if "output" in done:
+            reply["output"] = done["output"]
         text = frames.with_payload(reply, self._envelope)
         return text if frames.fits(text) else self._too_large()
 

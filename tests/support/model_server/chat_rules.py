@@ -2,10 +2,11 @@
 
 import json
 
+from . import formats
 from .dialects import dialect_of
 from .rules import TOOL_NAME, is_draft_2020_12
 
-FIELDS = {"model", "messages", "tools", "stream", "stream_options", "max_tokens"}
+FIELDS = {"model", "messages", "tools", "stream", "stream_options", "max_tokens", "response_format"}
 MESSAGE_FIELDS = {
     "system": {"role", "content"},
     "user": {"role", "content"},
@@ -28,7 +29,7 @@ def problem(body, raw):
     if body.get("tools") == []:
         return "tools: [] is too short"
     dialect = dialect_of(body)
-    found = [tools_problem(body.get("tools", []))]
+    found = [tools_problem(body.get("tools", [])), formats.chat_problem(body)]
     found += [message_problem(message, dialect) for message in body["messages"]]
     return next(filter(None, found), None) or order_problem(body["messages"]) or dialect.problem()
 

@@ -28,7 +28,7 @@ def current_step(body, raw):
         text = "\n".join(block["text"] for block in blocks if block["type"] == "text")
         if role == "assistant":
             played += 1
-        elif text:
+        elif text and not text.startswith("[Relay] That answer was not accepted"):
             script = script_in(text)
             return f"{played}:{text}", script[played] if played < len(script) else {}
     return "", {}

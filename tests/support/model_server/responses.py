@@ -10,11 +10,11 @@ import sys
 
 from aiohttp import web
 
-from . import chat, chat_rules, replies, rules, state
+from . import chat, chat_rules, formats, replies, rules, state
 from .prompts import digest
 
 FIELDS = {"model", "input", "instructions", "tools", "stream", "store", "include"}
-FIELDS |= {"max_output_tokens"}
+FIELDS |= {"max_output_tokens", "text"}
 # For each type of input item, the fields that it must have and those that it may have.
 ITEM_FIELDS = {
     "message": ({"role", "content"}, {"phase"}),
@@ -45,6 +45,7 @@ def problem(body):
     as_in_chat = [{"type": tool.get("type"), "function": tool} for tool in tools]
     items = body["input"]
     found = [item_problem(body, *pair) for pair in zip(items, [*items[1:], {}], strict=True)]
+    found.append(formats.openai_problem(body.get("text", {}).get("format"), items))
     calls, outputs = (
         sorted(item.get("call_id") for item in items if item.get("type") == kind)
         for kind in ("function_call", "function_call_output")

@@ -6,6 +6,7 @@ import re
 
 import jsonschema_rs
 
+from . import formats
 from .prompts import as_blocks, digest, prefixes, turns
 
 TOOL_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
@@ -48,6 +49,8 @@ def problem(body, raw, version):
         return "system: text blocks must contain non-whitespace text"
     if b'"signature"' in raw and not signatures_hold(body):
         return "invalid signature: the thinking block is bound to a different conversation"
+    if why := formats.anthropic_problem(body):
+        return why
     return tools_problem(body.get("tools") or []) or history_problem(turns(body))
 
 

@@ -76,6 +76,9 @@ class _Reader:
                 return _model_span(event)
             case "compacted":
                 return Span("compress", "Summary", at, at, "", f"of {data['messages']} messages")
+            case "output_rejected":
+                blocks = _blocks(Answer=data["text"], Why=data["problem"])
+                return Span("rule", "Answer rejected", at, at, "warn", "it did not fit", blocks)
             case "recovered":
                 return Span("restart_alt", "Taken over", at, at, "warn", "its process had stopped")
             case "done":
@@ -96,6 +99,11 @@ def _model_span(event: Event) -> Span:
 
 def _call_span(event: Event, shown: ShownCall, start: datetime) -> Span | None:
     call, approval = shown.call, shown.approval
+    if event.type == "tool_awaiting_approval" and approval and approval.is_for_client:
+        end, detail = approval.decided_at or event.at, state_of(approval)
+        detail = "answered" if detail == "approved" else detail
+        title, blocks = f"Waiting for the client's {call.name}", _blocks(Input=shown.input)
+        return Span("devices", title, event.at, end, tone_of(state_of(approval)), detail, blocks)
     if event.type == "tool_awaiting_approval" and approval:
         by = f" by {approval.decided_by}" if approval.decided_by else ""
         if approval.needs[:1] == [Need.CONFIRM] and state_of(approval) == "pending":

@@ -12,11 +12,18 @@ from django.utils.text import Truncator
 from relay_site.admin.base.access import access_of
 from relay_site.admin.base.conflicts import CONFLICT
 from relay_site.admin.base.diffs import diff
-from relay_site.admin.base.forms import LinesField, NamesField, locked_for_post, offer
+from relay_site.admin.base.forms import (
+    JsonTextField,
+    LinesField,
+    NamesField,
+    locked_for_post,
+    offer,
+)
 from relay_site.admin.base.model_admin import TenantAdmin
 from relay_site.admin.base.registry import Menu, row_page
 from relay_site.admin.base.rendering import badge, render_page, url_of
 from relay_site.admin.base.rows import Column, RowsField
+from relay_site.admin.pages.build import client_tools
 from relay_site.admin.pages.build.forms import APPS_FIELDS, RestrictedForm
 from relay_site.admin.pages.build.policies.warnings import unguarded_tools
 from runs_app import service
@@ -35,6 +42,19 @@ class SkillForm(RestrictedForm):
     collections = NamesField(help_text="Documents that are searched for each message.")
     guardrails = LinesField(required=False, help_text="Rules sent with every message, one a line.")
     examples = RowsField(Column("input", "The user says"), Column("output", "The skill answers"))
+    client_parameters = RowsField(
+        *client_tools.PARAMETER_COLUMNS,
+        label="Their parameters",
+        help_text="Each row names the client tool that it belongs to.",
+    )
+    client_tools = RowsField(
+        *client_tools.TOOL_COLUMNS,
+        help_text="Your page or app carries out these calls, and sends Relay the result. "
+        "Write a JSON Schema only if the table of parameters is not enough.",
+    )
+    output_schema = JsonTextField(
+        required=False, help_text="With a JSON Schema here, each answer is JSON that fits it."
+    )
 
     class Meta:
         labels = {
@@ -53,6 +73,20 @@ class SkillForm(RestrictedForm):
         self._offer("tool_names", catalog.tools)
         self._offer("connector_ids", catalog.connectors)
         self._offer("collections", collection_names(self.tenant))
+        rows = client_tools.rows_of(self.instance.client_tools)
+        self.initial["client_tools"], self.initial["client_parameters"] = rows
+        self.fields["client_tools"].show_hidden_initial = False
+
+    def clean(self) -> None:
+        super().clean()
+        values = self.cleaned_data
+        if (rows := values.pop("client_tools", None)) is not None and "client_parameters" in values:
+            try:
+                values["client_tools"] = client_tools.tools_of(
+                    rows, values["client_parameters"], self.instance.client_tools
+                )
+            except ValidationError as error:
+                self.add_error("client_tools", error)
 
     def _offer(self, field: str, names: Any) -> None:
         """List the skill's current names first, in their order, so that a save keeps it."""
@@ -83,7 +117,8 @@ class SkillAdmin(TenantAdmin):
             "What it can use",
             {"fields": ("tool_names", "connector_ids", "collections", "max_steps")},
         ),
-        ("How it behaves", {"fields": ("guardrails", "examples")}),
+        ("Tools in your app", {"fields": ("client_tools", "client_parameters")}),
+        ("How it behaves", {"fields": ("guardrails", "examples", "output_schema")}),
         ("Who can use it", {"fields": ("is_default", *APPS_FIELDS)}),
     )
     change_form_template = "admin/build/skill.html"
@@ -156,8 +191,10 @@ def _restore(request: HttpRequest, skill: Skill, version: SkillVersion) -> HttpR
     if request.POST.get("current", str(skill.version)) != str(skill.version):
         messages.error(request, f"{CONFLICT} Here is what restoring would change now.")
         return redirect(f"{request.path}?number={version.number}&against-current")
+    # A version from before a setting existed was without it.
+    content = {name: getattr(Skill(), name) for name in Skill.VERSIONED} | version.content
     try:
-        configuration.update(skill, version.content, actor=access_of(request).actor)
+        configuration.update(skill, content, actor=access_of(request).actor)
     except ValidationError as error:
         messages.error(
             request, f"Version {version.number} cannot be restored. {' '.join(error.messages)}"

@@ -67,6 +67,8 @@ def sentence_of(condition: Rule | Limit) -> Sentence:
 def who_answers(need: str, count: int = 1, group: str = "") -> str:
     if need == "confirm":
         return "the user must confirm"
+    if need == "result":
+        return "the client must send the result"
     reviewers = "a reviewer" if count == 1 else f"{count} different reviewers"
     return f"{reviewers}{f' from {group}' if group else ''} must approve"
 
