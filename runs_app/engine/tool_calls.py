@@ -20,6 +20,7 @@ from runs_app.policy.verdicts import Allow, Refuse, Verdicts, Wait
 from sessions_app.lib.ids import new_id
 from sessions_app.lib.jsontext import Json
 from skills_app.tools.base import Call, OutcomeUnknown, ToolError
+from skills_app.tools.client import ClientTool
 
 MAX_AT_ONCE = 32
 # If the verdicts take longer than this, the configuration is read again before a call starts.
@@ -88,6 +89,8 @@ class ToolCalls:
 
     def policy_of(self, name: str, *, is_lookup: bool = False) -> ToolPolicy | None:
         """None if the tool has been deleted, or if the model called one that it was not offered."""
+        if not is_lookup and (spec := self._plan.client_spec_of(name)):
+            return ToolPolicy(spec, ClientTool(spec), self._run.tenant_id)
         tool = self._execution.catalog.tools.get(name)
         planned = self._plan.spec_of(name) or (tool.spec if tool and is_lookup else None)
         tokens = self._run.user_tokens or {}

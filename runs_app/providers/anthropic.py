@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from runs_app.providers.base import Answer, Request, Stop
 from runs_app.providers.common import failures
+from runs_app.providers.common.structured_output import anthropic_format
 from runs_app.providers.common.validation import SizeLimit
 from runs_app.providers.remote import CONNECT_SECONDS, SILENCE_SECONDS, Endpoint, Remote
 from sessions_app.lib import jsontext
@@ -127,6 +128,8 @@ def _body(request: Request) -> Json:
         body["system"] = [{"type": "text", "text": request.system, "cache_control": _CACHE}]
     if request.tools:
         body["tools"] = request.tools
+    if format := anthropic_format(request.output_schema):
+        body["output_config"] = {"format": format}
     return body
 
 

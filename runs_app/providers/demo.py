@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from runs_app.providers.base import Answer, Provider, Request
+from runs_app.providers.common.schema_examples import example_of
 from sessions_app.lib import jsontext
 from sessions_app.lib.ids import new_id
 from sessions_app.lib.jsontext import Json
@@ -48,10 +49,22 @@ class Demo(Provider):
             text = f"I have no tool named {named[1]}. My tools are: {', '.join(offered) or 'none'}."
         else:
             text = HELP
-        for word in re.findall(r"\S+\s*", text):
-            say(word)
-            await asyncio.sleep(SECONDS_PER_WORD)
+        if request.output_schema is not None:
+            text = _typed(request.output_schema, text, prompt, last)
+        else:
+            for word in re.findall(r"\S+\s*", text):
+                say(word)
+                await asyncio.sleep(SECONDS_PER_WORD)
         answer.blocks, answer.stop = [{"type": "text", "text": text}], "stop"
+
+
+def _typed(schema: Json, text: str, prompt: str, last: list[Json]) -> str:
+    """Fills in the schema from the tools' results and from each NAME=VALUE in the prompt."""
+    known = _arguments(prompt, schema)
+    for block in last:
+        if isinstance(result := _json_or_text(block.get("content", "")), dict):
+            known |= result
+    return jsontext.dumps(example_of(schema, "A demo answer." if text == HELP else text, known))
 
 
 def _users_text(message: Json) -> str:
