@@ -17,6 +17,7 @@ from skills_app.tools.sandbox import pool
 SECONDS = 5
 VIEW_SECONDS = 30  # How long a view waits for a check, including the wait for a child process
 SMALL_PRODUCT = 10**8  # The largest schema length times input length that counts as cheap.
+SMALL_OUTPUT_PRODUCT = 10**6  # The same for an output schema, which an end user may have written.
 SMALL_INPUT = 50_000  # The most characters of input that count as cheap.
 SMALL_FACTS = 8000  # The most characters of variables for which an expression counts as cheap.
 TOO_COSTLY = "input: checking it against the tool's schema took too long"
@@ -47,7 +48,8 @@ async def fits(input: Json, spec: ToolSpec, tenant_id: int) -> bool:
 async def problem_with_output(output: Any, schema: Json, tenant_id: int) -> str | None:
     """Why a run's answer does not fit its output schema, for the model to read."""
     texts = (jsontext.dumps(schema), jsontext.dumps(output))
-    if is_cheap(*texts):
+    is_small = len(texts[0]) * len(texts[1]) < SMALL_OUTPUT_PRODUCT
+    if is_small and is_cheap(*texts) and not output_schemas.may_be_costly(texts[0]):
         return output_schemas.problem(*texts)
     too_costly = "Checking it against the schema took too long."
     return await _in_child(tenant_id, "output_schemas:problem", *texts, otherwise=too_costly)

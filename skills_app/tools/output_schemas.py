@@ -9,7 +9,7 @@ from django.core.exceptions import ValidationError
 from sessions_app.lib import jsontext
 from sessions_app.lib.jsontext import Json
 from skills_app.tools.drafts import as_2020_12
-from skills_app.tools.schemas import MAX_PATTERN_BYTES
+from skills_app.tools.schemas import bytes_for_each_pattern
 
 MAX_BYTES = 2**16
 
@@ -30,10 +30,15 @@ def validate_output_schema(schema: object) -> None:
     if (size := len(jsontext.encode(schema))) > MAX_BYTES:
         raise ValidationError(f"It has {size:,} bytes. The limit is {MAX_BYTES:,}.")
     try:
-        _compile(schema, MAX_PATTERN_BYTES // 32)
+        _compile(schema, bytes_for_each_pattern(schema))
     except (ValueError, jsonschema_rs.ReferencingError) as error:
         reason = str(getattr(error, "message", error))[:500]
         raise ValidationError(f"This is not a usable JSON Schema: {reason}") from None
+
+
+def may_be_costly(schema_text: str) -> bool:
+    """Checking the format `regex` compiles a text of the answer as a pattern."""
+    return '"regex"' in schema_text
 
 
 def problem(schema_text: str, output_text: str) -> str | None:

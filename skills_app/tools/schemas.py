@@ -70,13 +70,18 @@ def problem(schema_text: str, input_text: str) -> str | None:
 
 def validate_schema(schema: object) -> None:
     """Raises ValidationError. The limits make this cheap enough to run outside the sandbox."""
+    if fault := fault_of(schema, bytes_for_each_pattern(schema)):
+        raise ValidationError(fault)
+
+
+def bytes_for_each_pattern(schema: object) -> int:
+    """How large each may compile. Raises ValidationError if the schema is too costly to compile."""
     if len(_REFERENCE.findall(jsontext.dumps(schema))) > MAX_REFERENCES:
         raise ValidationError(f"It has over {MAX_REFERENCES:,} references.")
     patterns = list(_patterns_in(schema))
     if sum(map(len, patterns)) > MAX_PATTERN_CHARACTERS:
         raise ValidationError(f"Its patterns have over {MAX_PATTERN_CHARACTERS:,} characters.")
-    if fault := fault_of(schema, MAX_PATTERN_BYTES // max(len(patterns), 4)):
-        raise ValidationError(fault)
+    return MAX_PATTERN_BYTES // max(len(patterns), 4)
 
 
 def fault_of(schema: object, bytes_per_pattern: int | None = None) -> str:

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from runs_app.models import Spend
+from runs_app.models import Run, Spend
 from tests.support.client import ok
 from tests.support.scripts import script, together, use, words
 from tests.support.sse import names, shown_text
@@ -25,8 +25,10 @@ def start_runs(site, server, gate):
     """Leaves a run held at each moment, each in the session `main` of a tenant of its own."""
     held, cases = {"hold": gate.name}, {}
 
-    def case(name, *steps, tool=None, **fields):
+    def case(name, *steps, tool=None, skill=None, **fields):
         tenant = cases[name] = site.tenant(server, **fields)
+        if skill:
+            tenant.skill(**skill)
         tenant.tool("quick", "POST", requires_approval=False)
         tenant.tool("slow", behave=held, **tool or {})
         tenant.run_id = tenant.chat.queue(script(*steps), session_id="main")
@@ -37,15 +39,18 @@ def start_runs(site, server, gate):
     case("asks_again", use("slow", n=1), use("slow", n=1), tool=TOOLS["side_effects"])
     case("paused", use("slow"), {"text": "After."}, tool=TOOLS["approved"])
     case("cancelled", use("slow"), tool=TOOLS["side_effects"])
+    case("client", use("locate"), {"text": "After."}, skill={"client_tools": [{"name": "locate"}]})
+    tries = ({"text": "No list."}, {"text": "[1]", **held})
+    case("typed", use("quick"), *tries, skill={"output_schema": {"type": "array"}})
     answering = case("answering", use("quick"), {"words": 9, "hold_after": 4, **held})
     answering.waiting_id = answering.chat.queue(script({"text": "Next."}), session_id="main")
 
-    for tenant in cases["approved"], cases["paused"]:
+    for tenant in cases["approved"], cases["paused"], cases["client"]:
         tenant.chat.wait(tenant.run_id, "awaiting_approval")
     ok(cases["approved"].admin.approve(cases["approved"].run_id))
     with answering.chat.follow(answering.run_id) as answering.stream:
         answering.stream.until_text(words(4))
-    gate.wait_arrived(len(cases) - 1)
+    gate.wait_arrived(len(cases) - 2)
     for name in TOOLS:
         with cases[name].chat.follow(cases[name].run_id) as stream:
             stream.until("tool_result")
@@ -106,6 +111,21 @@ def test_a_pause_survives(crashed):
     ok(tenant.admin.approve(tenant.run_id))
     assert finished(tenant)["text"] == "After."
     assert len(tenant.tool_calls()) == 1
+
+
+def test_a_client_tools_call_survives(crashed):
+    tenant = crashed.client
+    [call] = tenant.chat.run(tenant.run_id)["pending_approvals"]
+    result = {"tool_call_id": call["tool_call_id"], "output": "Oslo"}
+    ok(tenant.chat.post(f"/v1/runs/{tenant.run_id}/tool-results", result))
+    assert finished(tenant)["text"] == "After."
+
+
+def test_typed_output_keeps_its_schema_and_its_count_of_retries(crashed):
+    tenant = crashed.typed
+    assert tenant.chat.wait(tenant.run_id, "done")["output"] == [1]
+    assert Run.objects.get(pk=tenant.run_id).output_retries == 2
+    assert len(tenant.tool_calls("quick")) == 1
 
 
 def test_a_cancellation_survives(crashed):

@@ -1,12 +1,16 @@
 """With an output schema, a run ends with a value that fits it, or fails."""
 
+import asyncio
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from runs_app.models import Event, Run
+from runs_app.providers.base import Answer, Request
 from runs_app.providers.common.schema_examples import example_of
 from runs_app.providers.common.structured_output import anthropic_format, openai_format
+from runs_app.providers.demo import Demo
 from skills_app.tools import output_schemas
 from tests.support.client import ok, refusal
 from tests.support.model_server import formats
@@ -46,6 +50,15 @@ def test_each_api_is_sent_a_format_that_it_takes_and_the_demo_fits(schema):
     assert formats.openai_problem(openai_format(schema), "JSON") is None
     example = example_of(schema, "Hello.", {})
     assert output_schemas.problem(json.dumps(schema), json.dumps(example)) is None
+
+
+@pytest.mark.once
+def test_the_demo_model_takes_values_from_the_message():
+    message = {"role": "user", "content": [{"type": "text", "text": "Ada owes total=12."}]}
+    request, answer = Request("demo", "", [], [message], 100, output_schema=TOTAL), Answer()
+    with ThreadPoolExecutor(1) as pool:  # The browser tests leave a loop running on this thread.
+        pool.submit(asyncio.run, Demo().stream(request, answer, print)).result()
+    assert json.loads(answer.text) == {"total": 12}
 
 
 def test_a_stream_has_only_the_answer_that_fits_and_all_tries_are_billed(tenant):

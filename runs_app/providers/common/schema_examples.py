@@ -53,7 +53,7 @@ def example_of(schema: Json, text: str, known: Json) -> Any:
             count = min(int(node.get("minItems", 0 if is_deep else 1)), max(left, 0))
             items = given if isinstance(given, list) else [None] * count
             made = [make(each, None, depth + 1) for each in node.get("prefixItems", ())]
-            return made or [make(node["items"] or {"type": "string"}, i, depth + 1) for i in items]
+            return made or [make(node.get("items", {}), each, depth + 1) for each in items]
         if _TYPES.get(type(given)) == kind or (kind == "number" and type(given) is int):
             return given
         return _scalar(kind, node, text)
