@@ -129,7 +129,7 @@ class Journal:
 
     def keep_message(self, line: Row) -> None:
         place = {"session_id": self.run.session_id, "created_at": datetime.now(UTC)}
-        self._batch.messages.append(bulk.row_of(Message, line | place))
+        self._batch.messages.append(bulk.row_of(Message, line | place | {"is_rewound": False}))
 
     def keep_call(self, call: ToolCall) -> None:
         self.run.has_writes |= call.state in ("started", "waiting")

@@ -55,6 +55,11 @@ class RunRequest:
     claims: Json = field(default_factory=dict)
     user_tokens: dict[str, str] = field(default_factory=dict, repr=False)
     output_schema: Json | None = None  # It replaces the skills' own.
+    replaces: str = ""  # the id of a run that leaves the conversation, with all later ones
+    # A client that knows no run ids has a key for each message. If `replaces_message` is set, to
+    # the message's own id, the run with the same key or with that id is replaced.
+    message_key: str = ""
+    replaces_message: str = ""
 
     def __post_init__(self) -> None:
         check_claims(self.claims)
@@ -71,7 +76,9 @@ class RunRequest:
         """A newer field counts only when it is set, so adding one changes no stored digest."""
         # The parts are covered as `prompt`. The user's tokens are secret, and a retry that has a
         # refreshed token is still the same request.
-        defaults = vars(type(self)(self.parts, user_tokens=self.user_tokens))
+        defaults = vars(
+            type(self)(self.parts, user_tokens=self.user_tokens, message_key=self.message_key)
+        )
         changed = [name for name, value in vars(self).items() if value != defaults[name]]
         return self._digest_of(*_ALWAYS_DIGESTED, *changed)
 

@@ -33,7 +33,7 @@ from runs_app.policy.tool_policy import ToolPolicy
 from runs_app.providers.base import Model
 from runs_app.repeats import DISCONNECT_SECONDS, EqualRequestWaiting
 from runs_app.run_requests import PreparedRun, RunRequest, prepare_run
-from runs_app.store import endings, erasure, feedback, repeats, sessions, user_limits
+from runs_app.store import edits, endings, erasure, feedback, repeats, sessions, user_limits
 from runs_app.store.admission import Arrival
 from runs_app.store.erasure import Erasure
 from runs_app.store.locks import lock_tenants
@@ -327,9 +327,14 @@ def runs_of(caller: Caller, *, as_owner: bool = False) -> QuerySet[Run]:
     return runs.filter(visible)
 
 
+def check_not_replaced(caller: Caller, run_id: str) -> None:
+    if run := runs_of(caller).filter(pk=run_id).exclude(replaced_by="").first():
+        raise edits.already_replaced(run)
+
+
 def run_under_way(session: Session) -> Run | None:
     """The newest of the session's runs that have not ended."""
-    return session.runs.exclude(status__in=Run.FINAL).order_by("id").last()
+    return session.runs.filter(replaced_by="").exclude(status__in=Run.FINAL).order_by("id").last()
 
 
 # Feedback
@@ -429,7 +434,7 @@ def discover(caller: Caller) -> list[Json]:
 def prepare_event(
     caller: Caller, agent_id: str, envelope: Envelope, client_id: str | None, **options: Any
 ) -> PreparedRun:
-    """`options` holds any of `user_id`, `claims`, `user_tokens` and `output_schema`."""
+    """`options` holds any of `user_id`, `claims`, `user_tokens`, `output_schema` and `replaces`."""
     request = RunRequest(
         parts=[TextPart(envelope.prompt_and_context()[0])],
         session=envelope.session_name(agent_id, caller.app.name),

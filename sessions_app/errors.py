@@ -13,6 +13,7 @@ _STATUS_AND_TYPE = {
     "session_busy": (409, "invalid_request_error"),
     "idempotency_conflict": (409, "invalid_request_error"),
     "already_decided": (409, "invalid_request_error"),
+    "already_replaced": (409, "invalid_request_error"),
     "version_conflict": (412, "invalid_request_error"),
     "input_changed": (409, "invalid_request_error"),
     "not_confirmed": (409, "invalid_request_error"),

@@ -53,6 +53,12 @@ class SendOptions(Recipient):
     )
     on_busy = serializers.ChoiceField(["queue", "reject", "interrupt"], default="queue")
     on_disconnect = serializers.ChoiceField(["cancel", "continue"], required=False)
+    replaces = Text(
+        required=False,
+        allow_null=True,
+        max_length=40,
+        help_text="A run's id. That turn and all later ones leave the conversation.",
+    )
 
 
 class SendMessageBody(SendOptions):
@@ -102,6 +108,7 @@ def run_request_of(
         history=history,
         claims=body.get("claims") or {},
         user_tokens=body.get("user_tokens") or {},
+        replaces=body.get("replaces") or "",
         output_schema=body.get("output_schema"),
     )
 

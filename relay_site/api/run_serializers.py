@@ -44,6 +44,13 @@ class PendingApprovalSerializer(serializers.Serializer):
     needs = serializers.ListField(
         child=serializers.ChoiceField(Need.values), help_text="The answers that are still missing."
     )
+    reason = serializers.CharField(
+        source="reason_for_user", required=False, help_text="Why the user must confirm, if known."
+    )
+
+    def to_representation(self, approval: Approval) -> dict[str, Any]:
+        shown = super().to_representation(approval)
+        return {name: value for name, value in shown.items() if value or name != "reason"}
 
 
 class ToolCallSerializer(serializers.Serializer[ToolCall]):
@@ -70,17 +77,25 @@ class RunSerializer(serializers.ModelSerializer):
     error = Object(allow_null=True)
     output = serializers.JSONField(allow_null=True, help_text="The answer that fits its schema.")
     feedback = FeedbackSerializer(allow_null=True)
+    replaces = serializers.SerializerMethodField(help_text="The first run that it replaced.")
+    replaced_by = serializers.SerializerMethodField(help_text="The run that replaced it.")
 
     class Meta:
         model = Run
         fields: tuple[str, ...] = (
             *("id", "session_id", "user_id", "agent", "status", "model", "text", "output"),
             *("finish_reason", "usage", "tool_calls", "pending_approvals", "error"),
-            *("feedback", "created_at", "started_at", "finished_at"),
+            *("feedback", "replaces", "replaced_by", "created_at", "started_at", "finished_at"),
         )
 
     def get_finish_reason(self, run: Run) -> str | None:
         return run.finish_reason or None
+
+    def get_replaces(self, run: Run) -> str | None:
+        return run.replaces or None
+
+    def get_replaced_by(self, run: Run) -> str | None:
+        return run.replaced_by or None
 
 
 class RunStateSerializer(RunSerializer):

@@ -167,4 +167,7 @@ class Messages(SendMessage, SessionView, ListAPIView):
     sort_key = "position"
 
     def get_queryset(self) -> QuerySet[Message]:
-        return self.session(self.id).messages.exclude(kind__in=("withdrawn", "summary"))
+        session = self.session(self.id)
+        replaced = session.runs.filter(replaced_by__gt="").values("pk")
+        messages = session.messages.exclude(run_id__in=replaced)
+        return messages.exclude(kind__in=("withdrawn", "summary", "rewind"))

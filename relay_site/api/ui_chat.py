@@ -16,6 +16,7 @@ from relay_site.api.messages import SendOptions, evidence_of, parts_from_client,
 from relay_site.api.openapi.annotations import EVENT_STREAM, IDEMPOTENCY_KEY
 from relay_site.api.run_serializers import RunStateSerializer, pending_approvals
 from relay_site.api.sessions import SessionView
+from relay_site.api.ui_edits import identity_of, session_of
 from relay_site.http.handoff import Handoff
 from relay_site.streams.encoders.ui_chunks import UiChunks, read_approval_id
 from relay_site.streams.encoders.ui_messages import messages_of
@@ -96,10 +97,12 @@ class UiChat(SessionView):
     )
     def post(self, request: Request) -> Handoff:
         body = self.body(UiChatBody)
-        message = body["message"]
+        message, session = body["message"], session_of(self.caller, body["id"])
         if message["role"] == "assistant":
-            return self._decide(body["id"], message)
-        run_request = run_request_of(request, body | {"parts": _parts_of(message)}, body["id"])
+            return self._decide(session, message)
+        run_request = run_request_of(request, body | {"parts": _parts_of(message)}, session)
+        identity = identity_of(self.caller, body, self.data)
+        run_request = replace(run_request, **identity._asdict())
         # A custom transport may omit `trigger`. A message with an id may then be a regeneration.
         id, trigger = message.get("id", ""), body.get("trigger")
         regenerates = trigger == "regenerate-message" or bool(id and not trigger)
@@ -144,7 +147,13 @@ class UiChat(SessionView):
         return results
 
 
-class UiChatStream(SessionView):
+class UiChatView(SessionView):
+    @property
+    def id(self) -> str:
+        return session_of(self.caller, super().id)
+
+
+class UiChatStream(UiChatView):
     open_to_tokens = ("GET",)
 
     @extend_schema(
@@ -168,7 +177,7 @@ class UiChatStream(SessionView):
         return service.run_under_way(session) if session else None
 
 
-class UiChatMessages(SessionView):
+class UiChatMessages(UiChatView):
     open_to_tokens = ("GET",)
     sort_key = "-id"
     related_bytes = related_bytes(Event.objects.all(), "run")
@@ -182,7 +191,7 @@ class UiChatMessages(SessionView):
         """The newest turns, in order. The cursor leads to those before them."""
         session = self.session_if_any(self.id)
         runs = (
-            Run.objects.filter(session=session)
+            Run.objects.filter(session=session, replaced_by="")
             .exclude(prompt="")
             .only("prompt", "prompt_parts", "kind")
         )
@@ -191,7 +200,7 @@ class UiChatMessages(SessionView):
 
 
 def _states_of(runs: list[Run]) -> dict[str, Json]:
-    """What a page needs to redraw each answer, beside its parts."""
+    """What a page needs to redraw each turn, beside its parts."""
     stored = Run.objects.filter(pk__in=[run.pk for run in runs]).defer("text", *Run.REQUEST)
     stored = stored.select_related("feedback").prefetch_related(pending_approvals())
     return {run.pk: RunStateSerializer(run).data for run in stored}

@@ -42,6 +42,8 @@ def replayed(window: Window) -> list[WindowMessage]:
     for message in window:
         if message.kind == "summary":
             summary = [message]
+        elif message.kind == "rewind":
+            continue
         elif message.kind != "withdrawn":
             messages.append(message)
         elif messages and messages[-1].kind == "prompt" and messages[-1].run_id == message.run_id:

@@ -108,7 +108,7 @@ class Transcript:
         earlier call that has finished since then is reported in a note.
         """
         due = [call for call in calls if call.id in self.unreported_calls]
-        last = self.window[-1].content if self.window else []
+        last = next((each.content for each in reversed(self.window) if each.kind != "rewind"), [])
         requested = sum(block["type"] == "tool_use" for block in last)
         newest = self.unreported_calls[len(self.unreported_calls) - requested :]
         unanswered = [call for call in due if call.id in newest]
@@ -117,6 +117,13 @@ class Transcript:
             self._add_results(Kind.RESULTS, unanswered, list(map(_result_block, unanswered)))
         if late:
             self._add_results(Kind.NOTE, late, [text_block(_late_result(call)) for call in late])
+
+    def follow_rewind(self, calls: Iterable[ToolCall]) -> None:
+        """Give back the results that the rewind took from other turns, then add its note."""
+        if self.window and (rewind := self.window[-1]).kind == "rewind":
+            self.report(calls)
+            for block in rewind.content:
+                self.add_note(block["text"])
 
     def _add_results(self, kind: Kind, calls: list[ToolCall], content: list[Json]) -> None:
         finished = {call.id for call in calls if call.is_finished}
@@ -135,9 +142,10 @@ async def open_transcript(
     if window is None:
         window = await store.load_window(session_id, last_only=last_only)
     transcript = Transcript(execution.journal, window)
-    return transcript, await store.load_calls(
-        transcript.unreported_calls
-    ) if transcript.unreported_calls else []
+    unreported = transcript.unreported_calls
+    calls = await store.load_calls(unreported) if unreported else []
+    transcript.follow_rewind(calls)
+    return transcript, calls
 
 
 def _result_text(call: ToolCall) -> str:

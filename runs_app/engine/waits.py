@@ -102,15 +102,16 @@ def _announce(journal: Journal, call: ToolCall, *, is_edited: bool = False) -> N
     if is_edited or needs != call.announced_needs:
         call.announced_needs = needs
         journal.keep_call(call)
-        journal.emit(
-            AwaitingApproval(
-                type="tool_awaiting_approval",
-                tool_call_id=call.id,
-                name=call.name,
-                input=call.input,
-                needs=needs,
-            )
+        event = AwaitingApproval(
+            type="tool_awaiting_approval",
+            tool_call_id=call.id,
+            name=call.name,
+            input=call.input,
+            needs=needs,
         )
+        if reason := call.approval.reason_for_user:
+            event["reason"] = reason
+        journal.emit(event)
 
 
 def _said(approval: Approval) -> str:

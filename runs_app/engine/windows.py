@@ -108,7 +108,7 @@ def _shortened(kind: str, block: Json, limit: int) -> Json:
 _SELECT = f"SELECT {', '.join(WindowMessage.__struct_fields__)} FROM sessions_app_message"
 _LAST = f"{_SELECT} WHERE session_id = %s ORDER BY position DESC LIMIT 1"
 _WINDOW = f"""
-    {_SELECT} WHERE session_id = %s AND position >= (
+    {_SELECT} WHERE session_id = %s AND NOT is_rewound AND position >= (
         SELECT window_start FROM sessions_app_message
         WHERE session_id = %s ORDER BY position DESC LIMIT 1
     ) ORDER BY position
@@ -116,13 +116,15 @@ _WINDOW = f"""
 
 
 def load_window(session_id: str) -> Window:
-    """Loads the messages that no summary has replaced."""
+    """Loads the messages that no summary has replaced, and no edit has rewound."""
     return _load(_WINDOW, session_id, session_id)
 
 
 def load_last(session_id: str) -> Window:
     """Loads only the last message. That is enough for adding messages, but not for a model call."""
-    return _load(_LAST, session_id)
+    window = _load(_LAST, session_id)
+    # The calls of the message before a rewind may still need their results.
+    return load_window(session_id) if window and window[0].kind == "rewind" else window
 
 
 def _load(sql: str, *params: str) -> Window:

@@ -82,7 +82,7 @@ class DatabaseStore:
     async def revise_wait(self, approval: Approval, verdict: Wait | Refuse) -> Approval:
         return await retry_db(decisions.revise, approval, verdict)
 
-    async def load_earlier_calls(self, run: Run, call: ToolCall) -> tuple[list[ToolCall], bool]:
+    async def load_earlier_calls(self, run: Run, call: ToolCall) -> history.EarlierCalls:
         return await retry_db(history.earlier_calls, run, call)
 
     async def load_user(self, run: Run) -> Json:

@@ -47,6 +47,7 @@ class AwaitingApproval(TypedDict):
     name: str
     input: Json
     needs: NotRequired[list[str]]  # The first release stored none.
+    reason: NotRequired[str]  # Why the user is asked to confirm, if Relay itself is what asks.
 
 
 class ApprovalDecided(TypedDict):

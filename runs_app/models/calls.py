@@ -125,6 +125,7 @@ class Requirement(TypedDict):
     count: int  # of different parties who must accept
     group: NotRequired[str]  # Without it, the tool's reviewers are asked.
     allows_tokens: NotRequired[bool]  # A client token with the scope `approve` may review it.
+    reason: NotRequired[str]  # Why the end user is asked, in words that they may read.
 
 
 # All that a client tool's call waits for. No other call ever waits for a result.
@@ -206,6 +207,10 @@ class Approval(models.Model):
     def current_input(self) -> Any:
         """The input that is being decided: the model's, or the latest edit."""
         return self.input if self.approved_input is None else self.approved_input
+
+    @property
+    def reason_for_user(self) -> str:
+        return "\n".join(each["reason"] for each in self.requirements if "reason" in each)
 
     @property
     def input_digest(self) -> str:

@@ -76,6 +76,9 @@ class Run(Counts):
     replaces = models.CharField(
         max_length=40, blank=True, default="", help_text="The first of the runs that it replaced."
     )
+    message_key = models.CharField(
+        max_length=32, blank=True, default="", help_text="A digest of its client's id for it."
+    )
     idempotency_key = models.CharField(max_length=255, null=True)  # noqa: DJ001
     request_digest = models.CharField(max_length=64, blank=True)
     is_background = models.BooleanField(default=False, help_text="No caller waits for its answer.")
@@ -153,6 +156,9 @@ class Run(Counts):
             models.Index(fields=("session", "status"), name="runs_of_session"),
             models.Index(fields=("session", "id"), name="runs_in_session_order"),
             models.Index(fields=("tenant", "user_id", "id"), name="runs_of_user"),
+            models.Index(
+                fields=("session",), condition=Q(replaced_by__gt=""), name="replaced_runs"
+            ),
             models.Index(
                 fields=("fingerprint",),
                 condition=Q(fingerprint__isnull=False),

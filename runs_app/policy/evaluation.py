@@ -66,6 +66,7 @@ class Evaluation(msgspec.Struct, kw_only=True):
     facts: Json = {}
     failed_lookups: dict[str, str] = {}  # Why each one failed.
     approval_reason: str = ""  # From `requires_approval` or `approval_rule`.
+    after_edit: Requirement | None = None  # The call may repeat a write of a replaced turn.
     bind_denial: str = ""
     rules: list[AppliedRule] = []
     limits: list[LimitUse] = []
@@ -111,6 +112,7 @@ class Evaluation(msgspec.Struct, kw_only=True):
     @property
     def requirements(self) -> list[Requirement]:
         found = [APPROVAL] if self.approval_reason else []
+        found += [self.after_edit] if self.after_edit else []
         for condition, _ in self._applied:
             if condition.then != "deny" and (each := requirement_of(condition)) not in found:
                 found.append(each)
@@ -119,7 +121,8 @@ class Evaluation(msgspec.Struct, kw_only=True):
     @property
     def reason(self) -> str:
         """Why the call waits, for reviewers."""
-        reasons = [self.approval_reason, *(reason for _, reason in self._applied)]
+        after_edit = self.after_edit["reason"] if self.after_edit else ""
+        reasons = [self.approval_reason, after_edit, *(reason for _, reason in self._applied)]
         return "\n".join(dict.fromkeys(filter(None, reasons)))
 
     @property

@@ -13,6 +13,7 @@ from runs_app.limits import LimitCheck, counter_of
 from runs_app.models import CallAnswer, Requirement, Run, ToolCall
 from runs_app.models.calls import CLIENT_RESULT
 from runs_app.policy.evaluation import Evaluation, Subject, evaluate
+from runs_app.policy.history import EarlierCalls
 from runs_app.policy.outputs import WITHHELD
 from runs_app.policy.requirements import is_met, open_needs, requirement_of
 from runs_app.policy.tool_policy import ToolPolicy
@@ -56,8 +57,8 @@ Verdict = Allow | Refuse | Wait
 class PolicyStore(Protocol):
     """The stored data that a verdict depends on."""
 
-    async def load_earlier_calls(self, run: Run, call: ToolCall) -> tuple[list[ToolCall], bool]:
-        """Stored calls that this one may repeat, and whether it once had an unknown outcome."""
+    async def load_earlier_calls(self, run: Run, call: ToolCall) -> EarlierCalls:
+        """What is stored about the calls that this one may repeat."""
 
     async def load_user(self, run: Run) -> Json:
         """The run's end user, as a tool's rules see them."""
@@ -103,7 +104,7 @@ class Verdicts:
             return refusal
         if policy.is_for_client:
             return Wait(policy, evaluation.shown_input, CLIENT_RESULT, "The client runs this tool.")
-        repeated = await self._states_of_same_calls(call, policy, evaluation, calls)
+        repeated = await self._check_for_repeats(call, policy, evaluation, calls)
         if "waiting" in repeated and call.state == "requested":
             return Refuse("The same call is already waiting for approval.")
         if "unknown" in repeated:
@@ -140,17 +141,21 @@ class Verdicts:
             return Refuse("The call did not run: a value that Relay fills in has changed.")
         return None
 
-    async def _states_of_same_calls(
+    async def _check_for_repeats(
         self, call: ToolCall, policy: ToolPolicy, evaluation: Evaluation, calls: RunCalls
     ) -> set[str]:
-        """The states of the other calls with this tool and input that matter to this one."""
-        is_harmless = policy.is_read_only(evaluation.input) and not evaluation.requirements
-        if is_harmless or call.state == "started":
+        """The states of the other calls with this tool and input that matter to this one.
+
+        A write that may repeat one of a replaced turn also gets its requirement here.
+        """
+        is_read = policy.is_read_only(evaluation.input)
+        if (is_read and not evaluation.requirements) or call.state == "started":
             return set()
         asked = call
         if call.input != evaluation.shown_input:
             asked = ToolCall(name=call.name, input=evaluation.shown_input)
-        stored, was_unknown = await self._store.load_earlier_calls(self._run, asked)
+        stored, was_unknown, confirmation = await self._store.load_earlier_calls(self._run, asked)
+        evaluation.after_edit = None if is_read else confirmation
         others = {each.id: each for each in (*stored, *calls.all) if each.id != call.id}.values()
         states = {
             each.state for each in others if each.name == call.name and asked.input in each.inputs

@@ -1,7 +1,7 @@
 """Admitting requests as runs: idempotency, sessions, limits, and whether a run starts at once."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from django.conf import settings
 from django.db.models import Q
@@ -15,6 +15,7 @@ from runs_app.models import RateBucket, Run
 from runs_app.models.runs import store_plans
 from runs_app.providers.base import MAX_COUNT
 from runs_app.run_requests import PreparedRun
+from runs_app.store import edits
 from runs_app.store.endings import request_cancel
 from runs_app.store.repeats import IDEMPOTENCY_WINDOW, erased_key, join_repeated_run
 from runs_app.store.sessions import title_of
@@ -55,7 +56,7 @@ _TENANTS = f"""
     WHERE tenant.id {bulk.ANY}
 """
 _SESSIONS = f"""
-    SELECT app_id, name, id, user_id, title, is_named_by_client, trims, (
+    SELECT app_id, name, id, user_id, title, is_named_by_client, needs_rewind, trims, (
         SELECT coalesce(max(position) + 1, 0) FROM sessions_app_message
         WHERE session_id = session.id
     ), EXISTS (
@@ -86,6 +87,14 @@ class _SessionState:
     transcript_version: TranscriptVersion
     is_busy: bool = False
     last_run_id: str | None = None  # A session's runs start in the order of their ids.
+
+
+def _state_of(row: tuple[Any, ...]) -> _SessionState:
+    """The row is one of `_SESSIONS`."""
+    app_id, name, id, user_id, title, by_client, needs_rewind, trims, length, *turns = row
+    session = Session(id=id, app_id=app_id, name=name, user_id=user_id, title=title)
+    session.is_named_by_client, session.needs_rewind = bool(by_client), bool(needs_rewind)
+    return _SessionState(session, TranscriptVersion(trims, length), *turns)
 
 
 def admit(
@@ -152,23 +161,10 @@ class _Admission:
             )
             self._buckets[tenant_id].refill(now)
             self._active[tenant_id] = active
-        self._states = {
-            (app_id, name): _SessionState(
-                Session(
-                    id=id,
-                    app_id=app_id,
-                    name=name,
-                    user_id=user_id,
-                    title=title,
-                    is_named_by_client=bool(by_client),
-                ),
-                TranscriptVersion(trims, length),
-                *turns,
-            )
-            for app_id, name, id, user_id, title, by_client, trims, length, *turns in sessions
-        }
+        self._states = {(row[0], row[1]): _state_of(row) for row in sessions}
         self._keyed = _runs_by_key(app_ids, prepared_runs)
         self._runs: list[Run] = []
+        self._saved = 0  # How many of the runs are stored already.
         self._plans: list[Plan] = []
         self._sessions: dict[str, Session] = {}
         self._interrupted: list[str] = []
@@ -180,15 +176,29 @@ class _Admission:
         if prepared.refusal:
             raise prepared.refusal
         tenant, state = prepared.catalog.tenant, self._state_of_session(prepared)
-        if repeated := self._repeated_run(prepared):
+        edit = self._edit_in(prepared, state)
+        # A connected agent's own writes cannot be confirmed, so a regeneration may not repeat them.
+        may_repeat = not edit or (prepared.kind == "connected" and prepared.evidence.regenerates)
+        if may_repeat and (repeated := self._repeated_run(prepared)):
             return self._join(repeated, prepared)
-        self._check_limits(prepared, state)
+        if edit and edit.is_repeat:
+            Run.objects.filter(pk=edit.run.pk).update(client=prepared.evidence.client)
+            edit.run.session = state.session
+            return self._join(edit.run, prepared)
+        if state.is_busy and prepared.request.on_busy == "reject" and not edit:
+            raise RelayError("session_busy", "The session is still answering an earlier message.")
+        self._check_limits(prepared)
         self._count_against_rates(prepared, state)
         is_next = not state.is_busy and self._active[tenant.pk] < tenant.runs_at_once
-        starts = may_start_here and is_next
+        # The queue rewinds the transcript of an edited session, when it claims its next run.
+        starts = may_start_here and is_next and not (edit or state.session.needs_rewind)
         run = self._add_run(prepared, state, starts)
         self._storage.add_run(prepared, run)
         run.is_background = not may_start_here
+        if edit:
+            run.replaces, run.history = edit.run.id, run.history or edit.run.history
+            self._save_runs()
+            edits.apply(run)
         if state.is_busy and prepared.request.on_busy == "interrupt":
             self._interrupted.append(state.session.id)
         state.is_busy, state.last_run_id = True, run.id
@@ -200,13 +210,7 @@ class _Admission:
         buckets = [bulk.row(bucket) for bucket in self._buckets.values()]
         bulk.insert(RateBucket, buckets, or_set=("used", "counted_at"))
         self._user_rates.save()
-        bulk.insert(
-            Session,
-            [bulk.row(each) for each in self._sessions.values()],
-            or_set=("user_id", "title", "updated_at"),
-        )
-        store_plans(self._plans)
-        bulk.insert(Run, [bulk.row(run) for run in self._runs])
+        self._save_runs()
         for run_id, tokens in self._refreshed_tokens.items():
             # A run that has ended has no tokens, and must not get any back.
             Run.objects.filter(pk=run_id, user_tokens__isnull=False).update(user_tokens=tokens)
@@ -216,6 +220,16 @@ class _Admission:
                 request_cancel(run)
         if any(run.status == "queued" for run in self._runs):
             bus.publish_on_commit(topics.QUEUE)
+
+    def _save_runs(self) -> None:
+        bulk.insert(
+            Session,
+            [bulk.row(each) for each in self._sessions.values()],
+            or_set=("user_id", "title", "updated_at"),
+        )
+        store_plans(self._plans)
+        bulk.insert(Run, [bulk.row(run) for run in self._runs[self._saved :]])
+        self._sessions, self._plans, self._saved = {}, [], len(self._runs)
 
     def _join(self, run: Run, prepared: PreparedRun) -> Admitted:
         """A repeat's tokens replace the run's, so that a run that waits can get fresh ones."""
@@ -263,6 +277,13 @@ class _Admission:
         is_possible = names_run or evidence.fingerprint in self._shared_fingerprints
         return join_repeated_run(prepared) if is_possible else None
 
+    def _edit_in(self, prepared: PreparedRun, state: _SessionState) -> edits.Edit | None:
+        request = prepared.request
+        if not (request.replaces or (request.replaces_message and state.last_run_id)):
+            return None
+        self._save_runs()  # The run that it names may have arrived in this very commit.
+        return edits.find(prepared, state.session.id)
+
     def _state_of_session(self, prepared: PreparedRun) -> _SessionState:
         app, name = prepared.caller.app, prepared.request.session
         if state := self._states.get((app.pk, name)):
@@ -275,10 +296,8 @@ class _Admission:
         session = Session(id=id, app_id=app.pk, name=name or id, is_named_by_client=by_client)
         return _SessionState(session, TranscriptVersion())
 
-    def _check_limits(self, prepared: PreparedRun, state: _SessionState) -> None:
+    def _check_limits(self, prepared: PreparedRun) -> None:
         tenant = prepared.catalog.tenant
-        if state.is_busy and prepared.request.on_busy == "reject":
-            raise RelayError("session_busy", "The session is still answering an earlier message.")
         if prepared.reservation and (
             account := self._accounts.exhausted(tenant.pk, prepared.reservation)
         ):
@@ -332,6 +351,7 @@ class _Admission:
             claims=request.claims or None,
             user_tokens=request.user_tokens or None,
             tokens_left=request.max_tokens and min(request.max_tokens, MAX_COUNT),
+            message_key=request.message_key,
             idempotency_key=request.idempotency_key,
             request_digest=request.digest() if request.idempotency_key else "",
             fingerprint=prepared.evidence.fingerprint or None,

@@ -124,5 +124,6 @@ def erase_runs(runs: QuerySet[Run]) -> None:
         user_id="",
         fingerprint=None,
         request_digest="",
+        message_key="",
         is_erased=True,
     )

@@ -10,6 +10,7 @@ from django.utils import timezone
 
 from runs_app.journal import new_fencing_token
 from runs_app.models import Lease, Run
+from runs_app.store import edits
 from runs_app.store.endings import end
 from runs_app.store.locks import lock_tenants, mark_connected
 from sessions_app.database import bulk
@@ -113,7 +114,11 @@ def claim_queued(candidates: list[Candidates]) -> list[list[Run]]:
     """Take the runs that are next in their sessions, up to their tenant's limit on running runs."""
     lock_tenants(*(tenant.pk for tenant, _ in candidates))
     ids = [id for tenant, ids in candidates for id in _next_in_line(tenant, _STILL_IN_LINE, ids)]
-    runs = _take(list(Run.objects.filter(pk__in=ids).select_related("tenant").order_by("id")))
+    runs = list(Run.objects.filter(pk__in=ids).select_related("tenant", "session").order_by("id"))
+    for run in runs:
+        if run.session.needs_rewind:
+            edits.rewind(run)  # It also ends the run, if that is one of those that were replaced.
+    runs = _take([run for run in runs if not run.replaced_by])
     return [[run for run in runs if run.tenant_id == tenant.pk] for tenant, _ in candidates]
 
 

@@ -28,7 +28,8 @@ MAY_HAVE_WRITTEN = Q(has_writes=True) | _REACHED_AGENT
 
 def join_repeated_run(prepared: PreparedRun) -> Run | None:
     """The run that the request repeats, if any. The request's client becomes that run's client."""
-    runs, evidence = Run.objects.select_related("session").defer(*Run.REQUEST), prepared.evidence
+    runs = Run.objects.filter(replaced_by="").select_related("session").defer(*Run.REQUEST)
+    evidence = prepared.evidence
     run = _regenerated(runs, prepared) if evidence.regenerates else _unanswered(runs, evidence)
     if run:
         Run.objects.filter(pk=run.pk).update(client=evidence.client)

@@ -73,7 +73,7 @@ def title_of(parts: list[Part], history: list[Json] | None) -> str:
 def retitle(session_id: str) -> None:
     """A title that quotes a message must change when that message leaves the conversation."""
     if session := Session.objects.filter(pk=session_id, is_renamed=False).first():
-        first = session.runs.filter(is_erased=False).order_by("id").first()
+        first = session.runs.filter(is_erased=False, replaced_by="").order_by("id").first()
         session.title = title_of(first.parts, first.history) if first else ""
         session.save(update_fields=["title"])
 

@@ -28,6 +28,7 @@ class Session(models.Model):
     created_at = models.DateTimeField(default=timezone.now)
     updated_at = models.DateTimeField(default=timezone.now, help_text="Its latest message's time.")
     trims = models.PositiveIntegerField(default=0, help_text="Times that retention cut it.")
+    needs_rewind = models.BooleanField(default=False, help_text="An edit awaits its next run.")
     is_erasing = models.BooleanField(default=False, help_text="Its erasure is under way.")
 
     class Meta:
@@ -74,7 +75,7 @@ def is_thinking(block: dict[str, Any]) -> bool:
 
 
 class Message(models.Model):
-    """One line of a transcript. Only the session's running run adds them, and none is changed."""
+    """One line of a transcript. None is added by two runs at once, and no content is changed."""
 
     class Kind(models.TextChoices):
         PROMPT = "prompt"
@@ -84,6 +85,7 @@ class Message(models.Model):
         NOTE = "note"  # from Relay to the model, such as the outcome of a call that had to wait
         WITHDRAWN = "withdrawn"  # the prompt before got no answer, and is not sent again
         SUMMARY = "summary"  # stands in for the messages before `window_start`
+        REWIND = "rewind"  # follows the rewound messages, and holds any note on their writes
 
     pk = models.CompositePrimaryKey("session_id", "position")
     session = models.ForeignKey(
@@ -104,6 +106,7 @@ class Message(models.Model):
     # Pairs of an earlier message's position and a number of characters. From this message on, the
     # model is shown only so much of each result in that one.
     result_limits = JsonField(null=True)
+    is_rewound = models.BooleanField(default=False, help_text="An edit hid it from the model.")
     created_at = models.DateTimeField(default=timezone.now)
 
     @property

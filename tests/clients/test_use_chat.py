@@ -186,10 +186,11 @@ def test_a_failure_is_the_chats_error_and_regenerating_asks_once(driver, tenant)
     )
     assert chat.status == "error"
     assert chat.error == tenant.chat.run(chat.run_id)["error"]["message"]
+    assert "error" in history(tenant.chat)[1]["metadata"]
     assert chat.do("regenerate").shown == ["Hi."]
     assert len(tenant.last_request().texts("user")) == 1
     reloaded = Chat(driver, tenant.chat, messages=history(tenant.chat)).do()
-    assert "error" in reloaded.messages[1]["metadata"]
+    assert (len(reloaded.messages), reloaded.shown) == (2, ["Hi."])
 
 
 def test_an_answer_that_is_cut_short_is_an_error(driver, tenant, gate):
@@ -249,18 +250,49 @@ def test_a_message_without_text_or_decisions_is_refused(tenant):
 
 
 @pytest.mark.parametrize("is_reloaded", [False, True])
-def test_regenerating_an_answer_that_made_a_write_shows_it_again(driver, tenant, mint, is_reloaded):
+def test_regenerating_an_answer_that_made_a_write_asks_the_user(driver, tenant, mint, is_reloaded):
     tenant.tool("refund", "POST", requires_approval=False)
     prompt = script(use("refund"), {"text": "Refunded."})
     chat = Chat(driver, mint()).send(prompt)
     first = chat.run_id
     if is_reloaded:
         chat = Chat(driver, mint(), messages=history(tenant.chat))
-    chat.do("regenerate").do("regenerate")
-    assert (chat.error, chat.run_id, chat.shown) == (None, first, ["output-available", "Refunded."])
-    assert (len(chat.messages), len(tenant.tool_calls())) == (2, 1)
-    assert chat.send(prompt).run_id != first
+    [call] = chat.do("regenerate").do("regenerate").calls
+    assert (chat.error, chat.run_id != first, call["state"]) == (None, True, "approval-requested")
+    assert "refund already ran" in call["approval"]["requestReason"]
+    assert [
+        each["approval"] for each in history(tenant.chat)[1]["parts"] if "approval" in each
+    ] == [call["approval"]]
+    assert (len(history(tenant.chat)), len(tenant.tool_calls())) == (2, 1)
+    chat.answer(call, True).until("output-available", None, "Refunded.")
     assert len(tenant.tool_calls()) == 2
+
+
+@pytest.mark.parametrize("is_reloaded", [False, True])
+def test_editing_replaces_the_turn_and_cancels_its_call(driver, tenant, decider, is_reloaded):
+    chat = Chat(driver, decider).send("apples").send(f"pears {script(use('pay'))}")
+    waiting = chat.run_id
+    if is_reloaded:
+        chat = Chat(driver, decider, messages=history(tenant.chat)).do()
+    for text in "plums", "figs":
+        chat.do("sendMessage", {"text": text, "messageId": chat.messages[2]["id"]})
+    assert tenant.last_request().texts("user") == ["apples", "figs"]
+    assert (chat.error, len(chat.messages), len(history(tenant.chat))) == (None, 4, 4)
+    assert tenant.chat.run(waiting)["status"] == "cancelled"
+
+
+def test_a_double_click_on_regenerate_asks_once(tenant, gate):
+    parts = [{"type": "text", "text": script({"hold": gate.name})}]
+    body = {"id": "main", "messages": [{"id": "a", "role": "user", "parts": parts}]}
+    triggers = "submit-message", "regenerate-message", "regenerate-message"
+    sent = [
+        tenant.chat.post("/v1/ui/chat", body | {"trigger": each}, stream=True) for each in triggers
+    ]
+    first, second, third = (response.headers["X-Run-Id"] for response in sent)
+    gate.open()
+    for response in sent:
+        response.read()
+    assert first != second == third
 
 
 def test_regenerating_needs_no_trigger_and_may_name_another_model(tenant):
@@ -281,10 +313,10 @@ def test_regenerating_an_answer_that_changed_nothing_asks_again(driver, tenant, 
     chat = Chat(driver, decider).send(script(use("balance"), {"text": "Ten."}))
     assert chat.run_id != chat.do("regenerate").run_id
     waiting = chat.send(script(use("pay"), {"text": "Not paid."})).run_id
-    assert chat.do("regenerate").run_id == waiting
-    ok(tenant.admin.reject(waiting))
-    tenant.chat.wait(waiting, "done")
     assert chat.do("regenerate").run_id != waiting
+    assert [each["run_id"] for each in tenant.admin.list("/v1/approvals", status="pending")] == [
+        chat.run_id
+    ]
 
 
 def test_a_page_confirms_a_call_and_then_sees_that_it_waits_for_staff(driver, tenant, mint):

@@ -12,6 +12,7 @@ from runs_app.engine.execution import Cancelled, Execution
 from runs_app.engine.windows import WindowMessage
 from runs_app.journal import CommitResult, Fenced
 from runs_app.models import Approval, CallAnswer, Run, ToolCall
+from runs_app.policy.history import EarlierCalls
 from runs_app.providers.base import Model, Price, Provider
 from runs_app.registry import selection
 from sessions_app.database import bulk
@@ -210,7 +211,7 @@ class World:
         return calls
 
     async def load_earlier_calls(self, run, call):
-        return [], False
+        return EarlierCalls([])
 
     async def load_user(self, run):
         return {}

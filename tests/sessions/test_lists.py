@@ -155,9 +155,9 @@ def test_one_request_redraws_a_chat_with_its_feedback_and_what_is_waiting(tenant
     first = browser.say(script({"text": "Hello."}))["run_id"]
     ok(browser.put(f"/v1/runs/{first}/feedback", {"rating": -1, "comment": "Curt."}))
     browser.say(script(use("pay", n=1)))
-    _, done, _, waiting = browser.list("/v1/ui/chat/main/messages")
-    assert (done["metadata"]["run_id"], done["metadata"]["status"]) == (first, "done")
+    done, _, waiting, answer = browser.list("/v1/ui/chat/main/messages")
+    assert (done["id"], done["metadata"]["status"]) == (first, "done")
     assert done["metadata"]["feedback"]["comment"] == "Curt."
     assert waiting["metadata"]["status"] == "awaiting_approval"
     assert waiting["metadata"]["pending_approvals"][0]["needs"] == ["review"]
-    assert waiting["parts"][-1]["state"] == "approval-requested"
+    assert answer["parts"][-1]["state"] == "approval-requested"

@@ -142,21 +142,27 @@ class UiChunks(Encoder):
         self._requests[id] += 1
         if "confirm" in needs:
             self._with_needs.add(id)
-        yield from self._say_needs(id, needs)
+        why = {"reason": event["reason"]} if "reason" in event else {}
+        yield from self._say_needs(id, needs, **why)
         yield {
             "type": "tool-approval-request",
             "approvalId": self._approval_id(id),
             "toolCallId": id,
+            **why,
         }
 
     def _approval_id(self, call_id: str) -> str:
         count = self._requests[call_id]
         return f"{call_id}:{count - 1}" if count > 1 else call_id
 
-    def _say_needs(self, id: str, needs: list[str]) -> Iterator[Json]:
+    def _say_needs(self, id: str, needs: list[str], **why: str) -> Iterator[Json]:
         """A call that the user is asked to confirm has a data part that says whose turn it is."""
         if id in self._with_needs:
-            yield {"type": "data-needs", "id": id, "data": {"toolCallId": id, "needs": needs}}
+            yield {
+                "type": "data-needs",
+                "id": id,
+                "data": {"toolCallId": id, "needs": needs, **why},
+            }
 
     def _decided(self, event: ApprovalDecided) -> Iterator[Json]:
         id, approved = event["tool_call_id"], event["decision"] == "approved"

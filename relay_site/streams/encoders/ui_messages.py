@@ -12,16 +12,15 @@ from sessions_app.parts import blocks_of, with_files_named
 
 
 def messages_of(runs: list[Run], metadata: dict[str, Json]) -> Iterator[Json]:
-    """`metadata` holds more of it for each run's answer, by the run's id."""
+    """`metadata` is for each run's user message. An answer stays exactly as it was streamed."""
     logs: dict[str, list[Entry]] = {run.id: [] for run in runs}
     events = Event.objects.filter(run_id__in=logs).order_by("run_id", "seq")
     for run_id, seq, event in events.values_list("run_id", "seq", "data"):
         logs[run_id].append((seq, event))
     for run in runs:
-        yield {"id": run.id, "role": "user", "parts": with_files_named(blocks_of(run.parts))}
-        answer = _answer_of(run, logs[run.id])
-        answer["metadata"] |= metadata.get(run.id, {})
-        yield answer
+        parts = with_files_named(blocks_of(run.parts))
+        yield {"id": run.id, "role": "user", "parts": parts, "metadata": metadata.get(run.id)}
+        yield _answer_of(run, logs[run.id])
 
 
 def _answer_of(run: Run, log: list[Entry]) -> Json:
@@ -83,7 +82,8 @@ class _Answer:
 def _changes_to_call(chunk: Json) -> Json:
     match chunk["type"]:
         case "tool-approval-request":
-            return {"state": "approval-requested", "approval": {"id": chunk["approvalId"]}}
+            why = {"requestReason": chunk["reason"]} if "reason" in chunk else {}
+            return {"state": "approval-requested", "approval": {"id": chunk["approvalId"], **why}}
         case "tool-approval-response":
             approval = {"id": chunk["approvalId"], "approved": chunk["approved"]}
             return {"state": "approval-responded", "approval": approval}

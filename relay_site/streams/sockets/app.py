@@ -152,6 +152,9 @@ def _options_in(frame: Json) -> Json:
     given = {name: frame[name] for name in names if frame.get(name) is not None}
     if "user_id" in given:
         frames.text_in(frame, "user_id", MAX_NAME_LENGTH)
+    if frame.get("replaces") is not None:  # It is the id of an event, or of its run.
+        replaces = _id_in(frame, "replaces")
+        given["replaces"] = frames.run_id_of(replaces) or replaces
     return given
 
 

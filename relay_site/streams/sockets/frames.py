@@ -28,6 +28,8 @@ _CODES = {
     "invalid_body": "INVALID_MESSAGE",
     "idempotency_conflict": "INVALID_MESSAGE",
     "event_not_found": "INVALID_MESSAGE",
+    "run_not_found": "INVALID_MESSAGE",
+    "already_replaced": "INVALID_MESSAGE",
 }
 _EVENT_ID = re.compile("evt_[0-9a-f]{32}")
 _MEMBER = re.compile(r'\s*[{,]\s*("(?:[^"\\]++|\\.)*+")\s*:\s*')

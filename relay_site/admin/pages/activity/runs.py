@@ -8,6 +8,7 @@ from django.db.models import QuerySet
 from django.db.models.functions import Left
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
+from django.utils.html import format_html
 from django.utils.text import Truncator
 
 from relay_site.admin.base.export import exportable
@@ -95,6 +96,10 @@ class RunAdmin(LogAdmin):
             return ""
         return badge(feedback.get_rating_display(), "good" if feedback.rating > 0 else "bad")
 
+    def state(self, row: Any) -> str:
+        state = super().state(row)
+        return format_html("{} {}", state, badge("replaced")) if row.replaced_by else state
+
     def took(self, run: Run) -> str:
         return duration(run.finished_at - run.created_at) if run.finished_at else ""
 
@@ -114,6 +119,8 @@ class RunAdmin(LogAdmin):
             state=self.state(row),
             took=self.took(row),
             rating=self.rating(row),
+            replaces=row.replaces and url_of(Run(pk=row.replaces)),
+            replaced_by=row.replaced_by and url_of(Run(pk=row.replaced_by)),
             cost=self.spent(row),
             prompt=pretty(summary_of(row.parts)),
             answer=pretty(row.text),
@@ -154,6 +161,6 @@ exportable(
     *("id", "created_at", "finished_at", "tenant__slug", "app__name", "key__name", "session__name"),
     *("user_id", "agent", "skill", "model", "status", "finish_reason", "error", "prompt", "text"),
     *("tokens_in", "tokens_out", "cache_read_tokens", "cache_write_tokens"),
-    *("feedback__rating", "feedback__comment"),
+    *("feedback__rating", "feedback__comment", "replaced_by"),
     cost_usd=IN_DOLLARS,
 )

@@ -27,6 +27,7 @@ class ShownMessage(NamedTuple):
     text: str
     calls: list[ShownCall]
     run_url: str
+    is_replaced: bool
 
 
 @admin.register(Session)
@@ -50,7 +51,9 @@ class SessionAdmin(LogAdmin):
         return Q(pk__in=list(named.values_list("pk", flat=True)))
 
     def show(self, request: HttpRequest, row: Any) -> HttpResponse:
-        said = row.messages.exclude(kind=Message.Kind.RESULTS).order_by("-position")
+        said = row.messages.exclude(kind__in=(Message.Kind.RESULTS, Message.Kind.REWIND)).order_by(
+            "-position"
+        )
         if (before := request.GET.get("before", "")).isdecimal():
             said = said.filter(position__lt=int(before[:9]))
         if _has_hidden_calls(request, row):
@@ -76,7 +79,11 @@ def _has_hidden_calls(request: HttpRequest, session: Session) -> bool:
 
 def _shown(request: HttpRequest, page: list[Message]) -> list[ShownMessage]:
     waiting: dict[tuple[str, str], list[ShownCall]] = {}
-    for shown in shown_calls(request, list({each.run_id for each in page})):
+    run_ids = list({each.run_id for each in page})
+    replaced = set(
+        Run.objects.filter(pk__in=run_ids, replaced_by__gt="").values_list("pk", flat=True)
+    )
+    for shown in shown_calls(request, run_ids):
         waiting.setdefault((shown.call.run_id, shown.call.block_id), []).append(shown)
 
     def calls_of(message: Message) -> list[ShownCall]:
@@ -85,6 +92,12 @@ def _shown(request: HttpRequest, page: list[Message]) -> list[ShownMessage]:
         return [waiting[use].pop() for use in reversed(uses) if waiting.get(use)][::-1]
 
     return [
-        ShownMessage(each, pretty(each.text), calls_of(each), url_of(Run(pk=each.run_id)))
+        ShownMessage(
+            each,
+            pretty(each.text),
+            calls_of(each),
+            url_of(Run(pk=each.run_id)),
+            each.run_id in replaced,
+        )
         for each in reversed(page)
     ][::-1]
