@@ -65,7 +65,8 @@ class Completion(Encoder):
         elif status:
             fields["refusal"] = status
         if earlier := self._reported:
-            usage: Any = {name: done["usage"][name] - n for name, n in earlier.items()}  # type: ignore[literal-required, operator]
+            total: Any = done["usage"]
+            usage: Any = {name: total[name] - count for name, count in earlier.items()}
             done = {**done, "usage": usage}
         return sent + self._end(done, fields)
 

@@ -45,8 +45,8 @@ def tools_of(tool_rows: list[Row], parameter_rows: list[Row], stored: list[Json]
     tools = []
     for row in tool_rows:
         own = [each for each in parameter_rows if each["tool"] == row["name"]]
-        same = (tool for tool in stored if rows_of([tool]) == ([row], own))
-        tools.append(next(same, None) or _tool(row, own))
+        same = [tool for tool in stored if rows_of([tool]) == ([row], own)]
+        tools.append(same[0] if same else _tool(row, own))
     return tools
 
 
@@ -58,7 +58,7 @@ def _tool(row: Row, parameter_rows: list[Row]) -> Json:
         schema = jsontext.parse(row["schema"]) if row["schema"] else None
     except ValueError as error:
         raise ValidationError(f"{name}: its schema is not JSON: {error}") from None
-    tool = {"name": name, "description": row["description"]}
+    tool: Json = {"name": name, "description": row["description"]}
     tool["input_schema"] = parameters.schema_of(parameter_rows) if schema is None else schema
     try:
         return tool | {"approval_ttl_s": int(row["seconds"])} if row["seconds"] else tool
