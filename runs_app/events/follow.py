@@ -14,15 +14,15 @@ from typing import Self
 
 from runs_app.events import topics
 from runs_app.events.types import AUDIT_ONLY, LAST, Entry, RunEvent, TextDelta
-from runs_app.models import Event, Run
 from sessions_app.database import DB_UNAVAILABLE, bulk, in_thread
-from sessions_app.database.sizes import page_keys
+from sessions_app.database.sizes import PAGE_BYTES
 from sessions_app.errors import invalid
+from sessions_app.lib import jsontext
 from sessions_app.lib.bus import bus
 
 QUIET_SECONDS = 14.5
 MAX_INBOX = 5000
-PAGE = 200
+PAGE = 50
 
 MAX_EARLY = 1000
 
@@ -30,6 +30,21 @@ MAX_EARLY = 1000
 Frame = tuple[str, RunEvent]
 
 _CURSOR = re.compile(r"([0-9]{1,9})(?:\.([0-9]{1,9}))?")
+_BYTES = "octet_length(data)" if bulk.ON_POSTGRES else "length(CAST(data AS BLOB))"
+# The events after a number, up to a page's count and size. The first is read however large it is.
+_PAGE = f"""
+    SELECT run.finished_at IS NOT NULL, run.seq, event.seq, event.data
+    FROM runs_app_run run LEFT JOIN runs_app_event event
+    ON event.run_id = %s AND event.seq > %s AND event.seq <= (
+        SELECT max(seq) FROM (
+            SELECT seq, sum(size) OVER (ORDER BY seq) - size AS size_before FROM (
+                SELECT seq, {_BYTES} AS size FROM runs_app_event
+                WHERE run_id = %s AND seq > %s ORDER BY seq LIMIT {PAGE}
+            ) sizes
+        ) totals WHERE size_before < {PAGE_BYTES}
+    )
+    WHERE run.id = %s ORDER BY event.seq
+"""
 
 
 class Reader:
@@ -209,11 +224,11 @@ class Follower:
 
 
 def _page_after(run_id: str, seq: int) -> tuple[bool, list[Entry], bool]:
-    was_final = not Run.objects.filter(pk=run_id).exclude(status__in=Run.FINAL).exists()
-    events = Event.objects.filter(run_id=run_id, seq__gt=seq).order_by("seq")
-    seqs, has_more = page_keys(events, "seq", PAGE)
-    page = events.filter(seq__lte=seqs[-1]).values_list("seq", "data") if seqs else []
-    return was_final, list(page), has_more
+    """Whether the run has ended, its next events, and whether more events follow those."""
+    rows = bulk.select(_PAGE, run_id, seq, run_id, seq, run_id)
+    has_ended, last_seq, *_ = rows[0] if rows else (True, 0)
+    entries = [(at, jsontext.decode(data)) for _, _, at, data in rows if at]
+    return has_ended, entries, bool(entries) and entries[-1][0] < last_seq
 
 
 async def poll() -> None:
