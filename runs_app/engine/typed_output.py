@@ -25,6 +25,7 @@ _FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
 class TypedOutput:
     def __init__(self, execution: Execution) -> None:
         self._execution, self._run = execution, execution.run
+        self._schema: Any = execution.run.output_schema
         # The answers that did not fit, and why. They follow the transcript in the next request.
         self.correction: list[Json] = []
 
@@ -35,7 +36,7 @@ class TypedOutput:
             "output_schema",
             "Call any tools that you need first. Your final answer to this one request must be "
             "only JSON, with no other text, and must fit this JSON Schema:\n"
-            + jsontext.dumps(self._run.output_schema),
+            + jsontext.dumps(self._schema),
         )
 
     async def accept(self, answer: Answer) -> bool:
@@ -75,7 +76,5 @@ class TypedOutput:
         except ValueError as error:
             return None, f"It is not JSON: {error}."
         async with self._execution.interruptible():
-            run = self._run
-            return output, await checks.problem_with_output(
-                output, run.output_schema, run.tenant_id
-            )
+            problem = await checks.problem_with_output(output, self._schema, self._run.tenant_id)
+        return output, problem

@@ -57,8 +57,8 @@ def resume(journal: Journal, call: ToolCall) -> bool:
 
 def _take_result(journal: Journal, call: ToolCall) -> None:
     approval, call.announced_needs = call.approval, None
-    if approval.status == "approved":
-        journal.finish_call(call, **approval.valid_answers[-1].result)
+    if approval.status == "approved" and (result := approval.valid_answers[-1].result):
+        journal.finish_call(call, result["output"], is_error=result["is_error"])
     else:
         journal.fail_call(call, f"The client sent no result, and the call is {approval.status}.")
 

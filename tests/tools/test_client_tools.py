@@ -97,6 +97,17 @@ def test_an_ignored_call_holds_up_nothing(tenant):
 
 
 @pytest.mark.once
+def test_an_edit_cancels_a_waiting_call_and_takes_an_answered_one_for_no_write(tenant):
+    first, id = pause(tenant.chat, use("locate"), use("locate"))
+    ok(answer(tenant.chat, first, id))
+    [waiting] = tenant.chat.wait(first, "awaiting_approval")["pending_approvals"]
+    reply = tenant.chat.say(script(use("locate")), replaces=first)
+    assert [each["needs"] for each in reply["pending_approvals"]] == [["result"]]
+    assert "Oslo" not in tenant.last_request()
+    assert refusal(answer(tenant.chat, first, waiting["tool_call_id"])) == (409, "already_decided")
+
+
+@pytest.mark.once
 def test_invalid_input_and_a_requests_own_tools_never_reach_the_client(tenant):
     prompt = script(together(use("locate", city=7), use("mine")), DONE)
     reply = tenant.chat.say(prompt, client_tools=[{"name": "mine"}])
