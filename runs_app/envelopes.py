@@ -9,6 +9,7 @@ from sessions_app.errors import RelayError
 from sessions_app.lib import jsontext
 from sessions_app.lib.jsontext import Json, for_wire
 from sessions_app.models.sessions import MAX_NAME_LENGTH
+from sessions_app.parts import files_in
 
 
 class Envelope(NamedTuple):
@@ -17,13 +18,19 @@ class Envelope(NamedTuple):
     thread: str
     # JSON text, because parsing rounds numbers and storing replaces odd characters.
     payload: str
+    attachments: tuple[Json, ...] = ()
 
     @classmethod
     def of(cls, run: Run) -> Self:
+        files = tuple(part.listing for part in files_in(run.prompt_parts or []))
         if run.payload:
-            return cls(json.loads(run.payload["thread"]), run.payload["payload"])
+            return cls(json.loads(run.payload["thread"]), run.payload["payload"], files)
         history = {"history": run.history} if run.history else {}
-        return cls(run.session.name or "", for_wire({"message": run.prompt, **history}))
+        return cls(run.session.name or "", for_wire({"message": run.prompt, **history}), files)
+
+    @property
+    def is_blank(self) -> bool:
+        return jsontext.parse(self.payload) in ({}, {"message": ""})
 
     def for_storage(self) -> Json:
         return {"thread": for_wire(self.thread), "payload": self.payload}

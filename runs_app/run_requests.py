@@ -11,6 +11,7 @@ from django.core.exceptions import ValidationError
 
 from runs_app.budgets import Reservation, reservation_for
 from runs_app.end_users import check_claims, check_user_tokens
+from runs_app.files.fitting import fitted
 from runs_app.providers.base import Model, likely_tokens
 from runs_app.registry.selection import choose_model
 from runs_app.repeats import Evidence, fingerprint_of
@@ -18,7 +19,7 @@ from sessions_app.auth.callers import Caller
 from sessions_app.errors import RelayError, invalid
 from sessions_app.lib import jsontext
 from sessions_app.lib.jsontext import Json
-from sessions_app.parts import Content, Part, content_of, parts_of, size_of
+from sessions_app.parts import Content, Part, content_of, files_in, parts_of, size_of
 from skills_app.catalog import Catalog
 from skills_app.knowledge.metering import Payer
 from skills_app.plans import Plan
@@ -71,6 +72,21 @@ class RunRequest:
     def prompt(self) -> Content:
         """The message as JSON, which is the form that digests and fingerprints cover."""
         return content_of(self.parts)
+
+    @property
+    def file_ids(self) -> list[str]:
+        contents = [self.prompt, *(message["content"] for message in self.history or ())]
+        return list(dict.fromkeys(part.file_id for each in contents for part in files_in(each)))
+
+    def fitted_to(self, model: Model) -> "RunRequest":
+        """The request with each file in a form that the model reads. Raises RelayError."""
+        if not self.file_ids:
+            return self
+        history = self.history and [
+            message | {"content": content_of(fitted(parts_of(message["content"]), model))}
+            for message in self.history
+        ]
+        return replace(self, parts=fitted(self.parts, model), history=history)
 
     def digest(self) -> str:
         """A newer field counts only when it is set, so adding one changes no stored digest."""
@@ -145,6 +161,7 @@ def prepare_run(caller: Caller, request: RunRequest, catalog: Catalog) -> Prepar
         skills = []  # A token does not gain skills that became defaults after it was minted.
     plan = catalog.plan(skills) if request.offers_tools else _without_tools(catalog.plan(skills))
     model = choose_model(catalog, plan.tier, request.model)
+    request = request.fitted_to(model)
     size = plan.size + size_of(request.parts)
     size += sum(size_of(parts_of(message["content"])) for message in request.history or ())
     schemas = (request.output_schema, *(skill.output_schema for skill in skills))

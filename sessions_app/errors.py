@@ -6,6 +6,7 @@ _STATUS_AND_TYPE = {
     "invalid_body": (400, "invalid_request_error"),
     "unknown_model": (400, "invalid_request_error"),
     "prompt_too_long": (400, "invalid_request_error"),
+    "unsupported_file": (400, "invalid_request_error"),
     "unauthorized": (401, "authentication_error"),
     "forbidden": (403, "permission_error"),
     "not_found": (404, "not_found_error"),

@@ -6,14 +6,16 @@ cheap to load. In a transcript, each part is one JSON block of a message's conte
 
 from collections.abc import Iterable
 from itertools import groupby
-from typing import cast
+from typing import Self, cast
 
 import msgspec
+from msgspec.structs import replace
 
 from sessions_app.lib.jsontext import Json
 
 # Prose takes about this many bytes for each token. Budgets reserve money for denser text.
 USUAL_BYTES_PER_TOKEN = 4
+NOTICE_TOKENS = 60
 
 
 class TextPart(msgspec.Struct, frozen=True, tag="text"):
@@ -29,14 +31,33 @@ class FilePart(msgspec.Struct, frozen=True):
     name: str
     media_type: str
     tokens: int  # an estimate of what the file costs each time that a model reads it
+    size: int = 0  # of the file as it was uploaded
+    sent_bytes: int = 0  # of the images or the PDF that a model is sent
+
+    @property
+    def listing(self) -> Json:
+        """The file as the API lists it."""
+        id, name = self.file_id, self.name
+        return {"id": id, "name": name, "media_type": self.media_type, "size": self.size}
 
 
 class ImagePart(FilePart, frozen=True, tag="image"):
-    pass
+    images: int = 0  # A long image is sent as several.
+
+    def unsent(self) -> Self:
+        """The part for a model that is only told of the image."""
+        return replace(self, tokens=NOTICE_TOKENS, sent_bytes=0, images=0)
 
 
 class DocumentPart(FilePart, frozen=True, tag="document"):
-    pass
+    """A document, or audio. Without `pages`, a model is sent its text."""
+
+    pages: int = 0
+    text_tokens: int = 0
+
+    def unsent(self) -> Self:
+        """The part for a model that is sent the text, and not the PDF."""
+        return replace(self, tokens=self.text_tokens or NOTICE_TOKENS, sent_bytes=0, pages=0)
 
 
 Part = TextPart | ImagePart | DocumentPart
@@ -57,6 +78,12 @@ def content_of(parts: list[Part]) -> Content:
 
 def blocks_of(parts: list[Part]) -> list[Json]:
     return msgspec.to_builtins(parts)
+
+
+def files_in(content: Content) -> list[ImagePart | DocumentPart]:
+    """The files that a message of any kind refers to."""
+    blocks = [] if isinstance(content, str) else [b for b in content if b["type"] in FILE_TYPES]
+    return msgspec.convert(blocks, list[ImagePart | DocumentPart]) if blocks else []
 
 
 def text_block(text: str) -> Json:

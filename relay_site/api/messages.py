@@ -1,6 +1,6 @@
 """`POST /v1/sessions/{id}/messages`, and the request fields that other chat routes share."""
 
-from typing import Any
+from typing import Any, cast
 
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
@@ -15,7 +15,9 @@ from relay_site.streams.encoders.json_reply import JsonReply
 from relay_site.streams.encoders.sse import Sse
 from relay_site.streams.runs import MessageConsumer
 from runs_app import service
+from runs_app.files.service import MAX_ATTACHMENTS, parts_for
 from runs_app.repeats import Evidence
+from sessions_app.auth.callers import Caller
 from sessions_app.errors import invalid
 from sessions_app.models.sessions import MAX_NAME_LENGTH
 from sessions_app.parts import Part, TextPart, joined
@@ -62,32 +64,19 @@ class SendOptions(Recipient):
 
 
 class SendMessageBody(SendOptions):
-    prompt = Text()
+    prompt = Text(required=False, allow_blank=True, help_text="Optional with attachments.")
+    attachments = Texts(
+        required=False, allow_null=True, max_length=MAX_ATTACHMENTS, help_text="Ids of files."
+    )
     stream = Flag(default=False)
 
-    def validate_prompt(self, prompt: str) -> str:
-        if not prompt.strip():
-            raise serializers.ValidationError("This field may not be blank.")
-        return prompt
-
     def validate(self, body: dict[str, Any]) -> dict[str, Any]:
-        return body | {"parts": parts_from_client(body["prompt"])}
-
-
-def parts_from_client(content: Any) -> list[Part]:
-    """The parts of a message that a client sent as a string or as a list of typed objects.
-
-    Raises ValueError for anything but text. A client's JSON must never go to `parts_of`, which
-    would trust the file ids and token counts in it.
-    """
-    parts: list[Part] = []
-    for item in content if isinstance(content, list) else [{"type": "text", "text": content}]:
-        match item:
-            case {"type": "text", "text": str(text)}:
-                parts.append(TextPart(text))
-            case _:
-                raise ValueError("Only text is supported: a text, or parts of type text.")
-    return joined(parts, "\n")
+        if body.get("prompt", "").strip():
+            return body | {"parts": [TextPart(body["prompt"])]}
+        if body.get("attachments"):
+            return body | {"parts": []}
+        problem = "may not be blank" if "prompt" in body else "is required"
+        raise serializers.ValidationError({"prompt": f"This field {problem}."})
 
 
 def run_request_of(
@@ -97,7 +86,10 @@ def run_request_of(
     if key and len(key) > MAX_IDEMPOTENCY_KEY:
         raise invalid("Idempotency-Key", f"It has at most {MAX_IDEMPOTENCY_KEY} characters.")
     return service.RunRequest(
-        parts=body["parts"],
+        parts=[
+            *parts_for(cast(Caller, request.auth), body.get("attachments") or []),
+            *body["parts"],
+        ],
         session=session,
         skills=body.get("skills") or [],
         model=body.get("modelKey") or "",
@@ -136,3 +128,19 @@ class SendMessage(View):
         prepared = service.prepare(self.caller, run_request).repeatable(evidence_of(request))
         format = Sse if body["stream"] else JsonReply
         return Handoff(MessageConsumer(prepared, format, body.get("on_disconnect")))
+
+
+def parts_from_client(content: Any) -> list[Part]:
+    """The parts of a message that a client sent as a string or as a list of typed objects.
+
+    Raises ValueError for anything but text. A client's JSON must never go to `parts_of`, which
+    would trust the file ids and token counts in it.
+    """
+    parts: list[Part] = []
+    for item in content if isinstance(content, list) else [{"type": "text", "text": content}]:
+        match item:
+            case {"type": "text", "text": str(text)}:
+                parts.append(TextPart(text))
+            case _:
+                raise ValueError("Only text is supported: a text, or parts of type text.")
+    return joined(parts, "\n")

@@ -7,6 +7,7 @@ from django.db.models import Prefetch, QuerySet
 from rest_framework import serializers
 
 from relay_site.api.fields import Object
+from relay_site.api.files import AttachmentsField
 from runs_app import service
 from runs_app.models import Approval, Feedback, Need, Run, ToolCall
 from runs_app.models.runs import load_plan
@@ -104,11 +105,12 @@ class RunStateSerializer(RunSerializer):
 
 
 class RunDetailSerializer(RunSerializer):
+    attachments = AttachmentsField(source="prompt_parts")
     skills = serializers.SerializerMethodField(help_text="The version of each skill that it used.")
     steps = serializers.SerializerMethodField(help_text="Its audit log.")
 
     class Meta(RunSerializer.Meta):
-        fields = (*RunSerializer.Meta.fields, "prompt", "skills", "steps")
+        fields = (*RunSerializer.Meta.fields, "prompt", "attachments", "skills", "steps")
 
     def get_skills(self, run: Run) -> dict[str, int]:
         return load_plan(run.plan_id).skills if run.plan_id else {}

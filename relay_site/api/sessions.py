@@ -11,13 +11,17 @@ from rest_framework.response import Response
 
 from relay_site.api.base import View
 from relay_site.api.fields import NoUnknownFields, Text, Texts
+from relay_site.api.files import AttachmentsField
 from relay_site.api.messages import MAX_SKILLS, Audience, SendMessage
 from relay_site.http.handoff import Handoff, later
 from runs_app import service
 from sessions_app.errors import RelayError, not_found
 from sessions_app.models import Message, Session
 from sessions_app.models.sessions import is_thinking
+from sessions_app.parts import FILE_TYPES
 from sessions_app.titles import MAX_TITLE_LENGTH, one_line
+
+FILE_FIELDS = ("type", "file_id", "name", "media_type")
 
 
 class SessionsQuery(serializers.Serializer):
@@ -63,12 +67,17 @@ class MessageSerializer(serializers.Serializer[Message]):
     role = serializers.ChoiceField(["user", "assistant"])
     kind = serializers.ChoiceField(Message.Kind.values)
     content = serializers.SerializerMethodField()
+    attachments = AttachmentsField(source="content")
     run_id = serializers.CharField()
     interrupted = serializers.SerializerMethodField()
     created_at = serializers.DateTimeField()
 
     def get_content(self, message: Message) -> list[dict[str, Any]]:
-        return [block for block in message.content if not is_thinking(block)]
+        return [
+            {key: block[key] for key in FILE_FIELDS} if block["type"] in FILE_TYPES else block
+            for block in message.content
+            if not is_thinking(block)
+        ]
 
     def get_interrupted(self, message: Message) -> bool:
         return message.kind == "interrupted"

@@ -11,8 +11,9 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from relay_site.api.approvals import MAX_COMMENT
+from relay_site.api.content import JsonWithFiles, given_in, is_blank, stored
 from relay_site.api.fields import Flag, Items, Object, Text
-from relay_site.api.messages import SendOptions, evidence_of, parts_from_client, run_request_of
+from relay_site.api.messages import SendOptions, evidence_of, run_request_of
 from relay_site.api.openapi.annotations import EVENT_STREAM, IDEMPOTENCY_KEY
 from relay_site.api.run_serializers import RunStateSerializer, pending_approvals
 from relay_site.api.sessions import SessionView
@@ -23,11 +24,12 @@ from relay_site.streams.encoders.ui_messages import messages_of
 from relay_site.streams.runs import MessageConsumer, TurnConsumer
 from runs_app import service
 from runs_app.models import Event, Run
+from sessions_app.auth.callers import Caller
 from sessions_app.database.sizes import related_bytes
 from sessions_app.errors import invalid, not_found
 from sessions_app.lib.jsontext import Json
 from sessions_app.models.sessions import MAX_NAME_LENGTH
-from sessions_app.parts import Part, text_of
+from sessions_app.parts import Part
 
 MAX_DECISIONS = 128
 
@@ -86,6 +88,7 @@ class _ApprovalResponse(serializers.Serializer):
 
 
 class UiChat(SessionView):
+    parser_classes = (JsonWithFiles,)
     open_to_tokens = ("POST",)
 
     @extend_schema(
@@ -100,7 +103,9 @@ class UiChat(SessionView):
         message, session = body["message"], session_of(self.caller, body["id"])
         if message["role"] == "assistant":
             return self._decide(session, message)
-        run_request = run_request_of(request, body | {"parts": _parts_of(message)}, session)
+        run_request = run_request_of(
+            request, body | {"parts": _parts_of(self.caller, body)}, session
+        )
         identity = identity_of(self.caller, body, self.data)
         run_request = replace(run_request, **identity._asdict())
         # A custom transport may omit `trigger`. A message with an id may then be a regeneration.
@@ -192,7 +197,7 @@ class UiChatMessages(UiChatView):
         session = self.session_if_any(self.id)
         runs = (
             Run.objects.filter(session=session, replaced_by="")
-            .exclude(prompt="")
+            .exclude(prompt="", prompt_parts__isnull=True)
             .only("prompt", "prompt_parts", "kind")
         )
         page = (self.paginate_queryset(runs) or [])[::-1]
@@ -206,16 +211,14 @@ def _states_of(runs: list[Run]) -> dict[str, Json]:
     return {run.pk: RunStateSerializer(run).data for run in stored}
 
 
-def _parts_of(message: Json) -> list[Part]:
-    if any(part.get("type") == "file" for part in message["parts"]):
-        raise invalid("messages", "Files are not supported. Send text.")
-    not_users_text = invalid("messages", "The last message must be the user's, and hold text.")
+def _parts_of(caller: Caller, body: Json) -> list[Part]:
+    message = body["message"]
     if message["role"] != "user":
-        raise not_users_text
+        raise invalid("messages", "The last message must be the user's.")
     try:
-        parts = parts_from_client([each for each in message["parts"] if each.get("type") == "text"])
-    except ValueError:
-        raise not_users_text from None
-    if not text_of(parts).strip():
+        given = given_in([e for e in message["parts"] if e.get("type") in ("text", "file")])
+    except ValueError as error:
+        raise invalid("messages", str(error)) from None
+    if is_blank(given):
         raise invalid("messages", "The user's message may not be blank.")
-    return parts
+    return stored(caller, body.get("user_id") or "", [given])[0]

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from django.db.models import Subquery
+from django.db.models import QuerySet, Subquery
 
-from runs_app.models import Approval, ToolCall
+from runs_app.files.service import files_of_runs
+from runs_app.models import Approval, File, Run, ToolCall
 from sessions_app.lib.jsontext import Json
 from sessions_app.models import Message
-from sessions_app.parts import with_files_named
+from sessions_app.parts import files_in
 from skills_app.context.dates import date_in
 
 MESSAGES_SHOWN = 30
@@ -17,7 +18,7 @@ SPEAKERS = {"prompt": "User", "answer": "Agent", "interrupted": "Agent"}
 
 
 class ShownMessage(NamedTuple):
-    kind: str  # user, agent, aside (folded away) or label
+    kind: str  # user, agent, aside (folded away), label or files
     title: str
     content: Any = None
 
@@ -34,9 +35,24 @@ class Conversation:
         for message in reversed(self._messages[:MESSAGES_SHOWN]):
             if context := message.context.removeprefix(date_in(message.context)).lstrip():
                 lines.append(ShownMessage("aside", "Context for the agent", context))
-            blocks = with_files_named(message.content)
-            lines += filter(None, (self._line(message, block) for block in blocks))
+            lines += filter(None, (self._line(message, block) for block in message.content))
+            files = files_in(message.content)
+            if shown := [each for each in files if each.file_id not in self._hidden_files]:
+                title = "The user attached" if message.kind == "prompt" else "The tool returned"
+                lines.append(ShownMessage("files", title, shown))
         return lines
+
+    @property
+    def files(self) -> QuerySet[File]:
+        """The files that the reviewer may open: those of the turns up to the call's own."""
+        run = self.approval.run
+        runs = Run.objects.filter(session=run.session_id, created_at__lte=self.approval.created_at)
+        return files_of_runs(runs).exclude(pk__in=self._hidden_files)
+
+    @cached_property
+    def _hidden_files(self) -> list[str]:
+        calls = ToolCall.objects.filter(run__session_id=self.approval.run.session_id)
+        return calls.hidden_from(self.user_id).file_ids()
 
     @property
     def earlier(self) -> int | None:

@@ -11,5 +11,6 @@ urlpatterns = [
     path("<slug:id>/", views.call, name="call"),
     path("<slug:id>/edit/", views.call, {"action": "edit"}, name="edit"),
     path("<slug:id>/reject/", views.call, {"action": "reject"}, name="reject"),
+    path("<slug:id>/file/", views.file, name="file"),
     path("<slug:id>/next/", views.following, name="next"),
 ]

@@ -12,6 +12,7 @@ from django.utils import timezone
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods, require_safe
 
+from relay_site.http.downloads import download_for_page
 from relay_site.http.handoff import Handoff
 from relay_site.review import history
 from relay_site.review.access import approvals_of, is_turn_of, waiting
@@ -122,6 +123,12 @@ def following(reviewer: Reviewer, id: str) -> HttpResponse:
     others = reviewer.waiting.exclude(pk=id).values_list("pk", flat=True)
     found = others.filter(pk__gt=id).first() or others.first()
     return redirect("review:call", found) if found else redirect("review:inbox")
+
+
+@require_safe
+@for_reviewers
+def file(reviewer: Reviewer, id: str) -> HttpResponse:
+    return download_for_page(reviewer.request, _page(reviewer, id).conversation.files)
 
 
 @require_http_methods(["GET", "HEAD", "POST"])

@@ -16,6 +16,7 @@ from runs_app.policy.verdicts import PolicyStore, Refuse, Wait
 from runs_app.providers.base import Model, ProviderError
 from sessions_app.lib.background import spawn
 from sessions_app.lib.bus import bus
+from sessions_app.parts import Part
 from skills_app.catalog import Catalog
 from skills_app.plans import Plan
 
@@ -41,6 +42,12 @@ class Store(PolicyStore, Protocol):
 
     async def load_window(self, session_id: str, *, last_only: bool) -> Window:
         """The messages that the model still sees, or only the last of them."""
+
+    async def load_file(self, file_id: str, form: str) -> list[tuple[str, str]]:
+        """The media type, and the text or base64, of each piece of this form of the file."""
+
+    async def keep_image(self, execution: "Execution", name: str, data: bytes) -> Part:
+        """Store an image that one of the run's tools returned. Raises RelayError."""
 
     async def load_calls(self, ids: list[str]) -> list[ToolCall]:
         """The calls, with their approvals and the answers to those."""

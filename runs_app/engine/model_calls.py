@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 from django.conf import settings
 
 from runs_app.budgets import payer_of, quota_exceeded, reservation_for
+from runs_app.engine import files
 from runs_app.engine.execution import TEXT_SECONDS, Cancelled, Execution, draining
 from runs_app.journal import Fenced, OpenCall
 from runs_app.providers.base import (
@@ -42,6 +43,7 @@ class ModelCall:
     request: Request
     size: int  # The request's size in bytes.
     shows_text: bool = True
+    has_files: bool = False
 
     async def ask(self) -> Answer:
         """Raises ProviderError, or RelayError if a budget is used up."""
@@ -53,7 +55,11 @@ class ModelCall:
 
     async def _attempt(self) -> Answer:
         execution, answer, outcome = self.execution, Answer(), "interrupted"
-        request = replace(self.request, max_tokens=await self._reserve())
+        request = self.request
+        if self.has_files:
+            messages = await files.with_content(request.messages, self.model, execution.store)
+            request = replace(request, messages=messages)
+        request = replace(request, max_tokens=await self._reserve())
         execution.begin_text()
         execution.before_checkpoint = lambda: self._note_usage(answer)
         self._checkpoint_later(answer)

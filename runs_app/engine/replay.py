@@ -3,7 +3,7 @@
 from runs_app.engine.windows import Window, WindowMessage
 from sessions_app.lib.jsontext import Json
 from sessions_app.models.sessions import is_thinking, role_of
-from sessions_app.parts import text_block, with_files_named
+from sessions_app.parts import text_block
 
 # The signature of these blocks covers all that came before them. Other thinking has no such tie.
 SIGNED = ("thinking", "redacted_thinking")
@@ -58,7 +58,7 @@ def signature_of(window: Window, signer: str) -> str:
 
 
 def _user_content(message: WindowMessage) -> list[Json]:
-    content = with_files_named(message.content) if message.kind == "prompt" else message.content
+    content = message.content
     if not message.context:
         return content
     if message.kind == "results":  # Some APIs take no text before results, and others none after.

@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 from runs_app.budgets import payer_of
-from runs_app.engine import waits
+from runs_app.engine import tool_images, waits
 from runs_app.engine.execution import Cancelled, Execution
 from runs_app.models import ToolCall
 from runs_app.policy.evaluation import Evaluation, all_of
@@ -259,6 +259,8 @@ class ToolCalls:
                 self._uncount(call, verdict)
                 journal.finish_call(call, output, is_error=True)
         else:
+            if context.images:
+                await tool_images.keep(self._execution, call, context.images, policy, evaluation)
             journal.finish_call(
                 call, with_headers(output, context.reply_headers, policy, evaluation)
             )

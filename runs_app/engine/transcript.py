@@ -30,7 +30,7 @@ class Transcript:
         self.unreported_calls: list[str] = list(window[-1].unreported_calls or []) if window else []
         self._start = window[-1].window_start if window else 0
         # Results that were shortened since the last message. The next message records them.
-        self.unstored_limits: dict[int, int] = {}
+        self.unstored_limits: list[list[int]] = []
 
     @property
     def size(self) -> int:
@@ -44,7 +44,7 @@ class Transcript:
         message = WindowMessage(
             content=content,
             unreported_calls=self.unreported_calls.copy() or None,
-            result_limits=list(map(list, self.unstored_limits.items())) or None,
+            result_limits=self.unstored_limits.copy() or None,
             position=self.window[-1].position + 1 if self.window else 0,
             kind=kind.value,
             run_id=run.id,
@@ -85,7 +85,7 @@ class Transcript:
     def shorten(self, message: WindowMessage, limit: int) -> None:
         """From now on, show the model only so many characters of each result in this message."""
         windows.shorten(self.window, message.position, limit)
-        self.unstored_limits[message.position] = limit
+        self.unstored_limits.append([message.position, limit])
 
     def end_round_if_stale(self, signer: str) -> None:
         """Add a note if the last tool round has lost its thinking, which a provider may refuse."""
@@ -130,6 +130,7 @@ class Transcript:
         self.unreported_calls = [id for id in self.unreported_calls if id not in finished]
         # A call may have waited for days, and no new prompt will tell the model so.
         today = today_after(last := self._last_date())
+        content = content + [block for call in calls for block in call.files or ()]
         self.add(kind, content, context="" if today == last else today)
 
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from runs_app.budgets import payer_of
-from runs_app.engine import compaction, windows
+from runs_app.engine import compaction, files, windows
 from runs_app.engine.execution import Cancelled, Execution
 from runs_app.engine.model_calls import ModelCall, ask_with_retries
 from runs_app.engine.replay import for_model
@@ -124,6 +124,9 @@ class Turn:
         if not self._run.tool_rounds and compaction.is_due(transcript, model):
             with suppress(ProviderError):  # The window still fits, and the next turn tries again.
                 await compaction.compact(execution, transcript, model)
+        if files.has_files(transcript.window):
+            files.check_readable(transcript.window, self._run.id, model)
+            files.fit(transcript, self._run.id)
         compaction.fit(
             transcript, compaction.capacity_of(model, self._undercount) - self._plan.size
         )
@@ -136,22 +139,40 @@ class Turn:
             except PromptTooLong:
                 if not await self._make_room(model):
                     raise
+            except ProviderError as error:
+                if files.may_be_cause_of(error, transcript.window):
+                    return await self._ask_without_files(model, error)
+                raise
             else:
                 counted = answer.tokens_in + answer.cache_read_tokens + answer.cache_write_tokens
                 self._undercount = max(counted - likely_tokens(call.size), 0)
                 return answer
+
+    async def _ask_without_files(self, model: Model, refusal: ProviderError) -> Answer:
+        """If the provider answers once earlier files are left out, they stay left out."""
+        transcript = self._transcript
+        if not (suspects := files.droppable(transcript.window, self._run.id)):
+            message = f"{refusal} It may not take one of the attached files."
+            raise ProviderError(message, detail=refusal.detail)
+        answer = await self._call(model, files.without_files(transcript.window, suspects)).ask()
+        files.leave_out(transcript, suspects)
+        return answer
 
     async def _make_room(self, model: Model) -> bool:
         """Returns whether the prompt is now shorter."""
         return (
             compaction.halve(self._transcript)
             or await compaction.compact(self._execution, self._transcript, model, must=True)
+            or files.leave_out(
+                self._transcript, files.droppable(self._transcript.window, self._run.id)
+            )
             or compaction.halve(self._transcript, min_share=0)
         )
 
-    def _call(self, model: Model) -> ModelCall:
+    def _call(self, model: Model, window: windows.Window | None = None) -> ModelCall:
+        window = window or self._transcript.window
         model = model.limited_to(self._run.tokens_left)
-        plan, messages = self._plan, for_model(self._transcript.window, self._signer)
+        plan, messages = self._plan, for_model(window, self._signer)
         system = plan.system_prompt
         request = Request(model.api_name, system, plan.offered, messages, model.max_tokens)
         size = plan.size + self._transcript.size
@@ -164,7 +185,14 @@ class Turn:
                 is_correction=bool(correction),
             )
             size += len(jsontext.encode([schema, correction]))
-        return ModelCall(self._execution, model, request, size, shows_text=not self._typed)
+        return ModelCall(
+            self._execution,
+            model,
+            request,
+            size,
+            shows_text=not self._typed,
+            has_files=files.has_files(window),
+        )
 
     @property
     def _signer(self) -> str:

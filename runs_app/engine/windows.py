@@ -12,7 +12,7 @@ from runs_app.journal import TranscriptVersion
 from sessions_app.database import bulk
 from sessions_app.lib import jsontext
 from sessions_app.lib.jsontext import Json
-from sessions_app.parts import FILE_TYPES, size_of_files
+from sessions_app.parts import FILE_TYPES, blocks_of, files_in, size_of_files
 from skills_app.context.markers import CLIENT_INSTRUCTIONS, NOTE, escaped, escaped_inside
 
 CACHE_BYTES = 2**24
@@ -20,6 +20,7 @@ CACHE_SECONDS = 600
 MESSAGE_OVERHEAD_BYTES = 1000
 PARSED_JSON_FACTOR = 25  # the most that a tool call's input grows by in memory
 MIN_RESULT_CHARACTERS = 250
+WITHOUT_FILES = 0  # In place of a limit on results, this leaves out a message's images and PDFs.
 CUT = f"\n{NOTE}This result was shortened to fit the context window."
 
 
@@ -45,8 +46,12 @@ class WindowMessage(msgspec.Struct, gc=False):
     def results(self) -> list[str]:
         return [text for block in self.content if (text := _result_in(self.kind, block))]
 
+    @property
+    def has_files(self) -> bool:
+        return self.kind != "answer" and any(block["type"] in FILE_TYPES for block in self.content)
+
     def escape(self) -> None:
-        if self.kind == "prompt":
+        if self.has_files:
             self.size += size_of_files(self.content)
         content = [_without_imitations(self.kind, block) for block in self.content]
         self.replace_content(content, self.context and escaped_inside(self.context))
@@ -95,11 +100,13 @@ def _result_in(kind: str, block: Json) -> str:
     """The text of a tool's result, or of a note, which may hold a late result."""
     if block["type"] == "tool_result":
         return block["content"]
-    return block["text"] if kind == "note" and block["text"].startswith(NOTE) else ""
+    return block["text"] if kind == "note" and block.get("text", "").startswith(NOTE) else ""
 
 
 def _shortened(kind: str, block: Json, limit: int) -> Json:
     """Cutting twice gives the same text as cutting once, to the lower limit."""
+    if limit == WITHOUT_FILES:
+        return blocks_of([files[0].unsent()])[0] if (files := files_in([block])) else block
     if len(text := _result_in(kind, block)) <= limit:
         return block
     return block | {"content" if "content" in block else "text": text[: limit - len(CUT)] + CUT}

@@ -10,11 +10,12 @@ from decimal import Decimal
 from django.conf import settings
 
 from runs_app.connected import driver
-from runs_app.engine import tool_test, turn, windows
+from runs_app.engine import files, tool_test, turn, windows
 from runs_app.engine.execution import Cancelled, Execution, draining
 from runs_app.engine.lease import BEAT_SECONDS, lease
 from runs_app.engine.recovery import Recovery, plan_takeovers
 from runs_app.events import follow, topics
+from runs_app.files.uploads import keep_tool_image, on_file_thread
 from runs_app.journal import CommitResult, Fenced, TranscriptVersion, WriteBatch
 from runs_app.limits import LimitCheck
 from runs_app.models import Approval, Run, ToolCall
@@ -26,6 +27,7 @@ from runs_app.registry.failure_log import record_failure
 from runs_app.run_requests import PreparedRun
 from runs_app.store import endings, limits, queue, revoked_keys, user_limits
 from runs_app.store.batches import until_done
+from runs_app.store.files import forget_unattached
 from runs_app.store.queue import Candidates, Takeover
 from runs_app.store.writer import GroupCommit, writer
 from sessions_app.database import (
@@ -40,6 +42,7 @@ from sessions_app.lib import logs
 from sessions_app.lib.background import logging_failure, repeat, spawn
 from sessions_app.lib.bus import PROCESS, bus
 from sessions_app.lib.jsontext import Json
+from sessions_app.parts import Part
 from sessions_app.tenants import KEY_REVOKED
 from skills_app.catalog import Catalog, catalog_of, present_catalog
 from skills_app.plans import Plan
@@ -75,6 +78,13 @@ class DatabaseStore:
 
     async def load_window(self, session_id: str, *, last_only: bool) -> windows.Window:
         return await retry_db(windows.load_last if last_only else windows.load_window, session_id)
+
+    async def load_file(self, file_id: str, form: str) -> files.Pieces:
+        return await retry_while_unavailable(on_file_thread, files.load_pieces, file_id, form)
+
+    async def keep_image(self, execution: Execution, name: str, data: bytes) -> Part:
+        tenant, run = execution.catalog.tenant, execution.run
+        return (await retry_while_unavailable(keep_tool_image, tenant, run, name, data)).part
 
     async def load_calls(self, ids: list[str]) -> list[ToolCall]:
         return await retry_db(list, ToolCall.objects.filter(pk__in=ids).with_answers())
@@ -129,6 +139,8 @@ class Worker:
             spawn(repeat(lambda: in_thread(user_limits.forget_old), every=3600)),
             spawn(repeat(lambda: until_done(limits.forget_expired), every=600)),
             spawn(repeat(windows.forget_old, every=10)),
+            spawn(repeat(files.forget_old, every=10)),
+            spawn(repeat(lambda: until_done(forget_unattached), every=600)),
             spawn(repeat(follow.poll, every=0.5)),
         ]
 

@@ -10,6 +10,7 @@ from runs_app.models.calls import (
     UnknownOutcome,
 )
 from runs_app.models.feedback import Feedback
+from runs_app.models.files import Attachment, File, FileContent
 from runs_app.models.notices import Delivery, NotificationType, Webhook
 from runs_app.models.presence import Presence
 from runs_app.models.providers import ProviderFailure
@@ -18,10 +19,13 @@ from runs_app.models.usage import RateBucket, Spend, Usage, UserRateBucket, User
 
 __all__ = [
     "Approval",
+    "Attachment",
     "CallAnswer",
     "Delivery",
     "Event",
     "Feedback",
+    "File",
+    "FileContent",
     "Lease",
     "LimitEntry",
     "Need",

@@ -17,6 +17,11 @@ class ToolCallQuerySet(models.QuerySet["ToolCall"]):
     def with_answers(self) -> "ToolCallQuerySet":
         return self.select_related("approval").prefetch_related("approval__answers")
 
+    def file_ids(self) -> list[str]:
+        """The ids of the images that these calls returned."""
+        lists = self.filter(files__isnull=False).values_list("files", flat=True)
+        return [block["file_id"] for blocks in lists for block in blocks]
+
     def hidden_from(self, user_id: int | None) -> "ToolCallQuerySet":
         """Those of one session's calls whose input and output this person may not see.
 
@@ -47,6 +52,7 @@ class ToolCall(models.Model):
     state = models.CharField(max_length=10, choices=State, default=State.REQUESTED.value)
     note = models.TextField(blank=True, help_text="What the model is told beside the output.")
     output = JsonField(null=True)
+    files = JsonField(null=True, help_text="The parts for the images that the tool returned.")
     is_error = models.BooleanField(default=False)
     was_refused = models.BooleanField(default=False, help_text="The output is not the tool's.")
     evaluation = JsonField(null=True, help_text="What its policy found. It is for staff only.")

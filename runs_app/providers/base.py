@@ -115,6 +115,8 @@ class Model:
     window: int = 200_000
     max_tokens: int = 16_000
     on_operator: bool = False
+    reads_images: bool = False
+    reads_pdfs: bool = False
     api_name: str = ""  # What the API calls it. `name` is "provider/model" if names clash.
     server: str = ""  # Thinking is sent back only to the server that signed it.
     provider_id: int | None = None  # None for the provider that ANTHROPIC_API_KEY sets up

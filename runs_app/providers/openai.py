@@ -22,8 +22,10 @@ from runs_app.providers.common.structured_output import openai_format
 from runs_app.providers.remote import Endpoint, Remote, vendor_at
 from sessions_app.lib import jsontext
 from sessions_app.lib.jsontext import Json
+from sessions_app.parts import FILE_TYPES, text_block
 
 MAX_TOOLS = 128
+TOKENS_PER_FILE = 1600
 
 # These vendors' newer models need `max_completion_tokens`. Ollama reads only `max_tokens`.
 _RENAMED_LIMIT = ("openai", "azure")
@@ -79,7 +81,7 @@ class OpenAIStyle(Remote):
         try:
             async with self.post(path, headers, data, on_done) as events:
                 # Usage arrives last, so without an estimate an interrupted call would be free.
-                answer.tokens_in = likely_tokens(len(data))
+                answer.tokens_in = _likely_tokens_of(body, len(data))
                 yield events
         except ProviderError as error:
             count = len(body.get("tools", ()))
@@ -141,6 +143,23 @@ class ChatOnly(OpenAI):
     label = "OpenAI Chat Completions"
 
 
+def _likely_tokens_of(body: Json, size: int) -> int:
+    """A file's base64 is far longer than the text of as many tokens."""
+    contents = (each.get("content") for each in body.get("messages") or body.get("input", ()))
+    parts = [part for content in contents if isinstance(content, list) for part in content]
+    files = [len(jsontext.encode(part)) for part in parts if "text" not in part]
+    return likely_tokens(size - sum(files)) + len(files) * TOKENS_PER_FILE
+
+
+def data_url(block: Json) -> str:
+    return f"data:{block['source']['media_type']};base64,{block['source']['data']}"
+
+
+def pdf_fields(block: Json) -> Json:
+    """The server goes by the name's extension."""
+    return {"filename": f"{block['title'].removesuffix('.pdf')}.pdf", "file_data": data_url(block)}
+
+
 def function_of(tool: Json) -> Json:
     parameters = {"properties": {}, **tool["input_schema"]}
     return {"name": tool["name"], "description": tool["description"], "parameters": parameters}
@@ -163,7 +182,9 @@ def _add_cache_breakpoints(messages: list[Json]) -> None:
     for at, message in enumerate(messages, start=1):
         if message["role"] == "system" or at == len(messages):
             cache_control = {"cache_control": {"type": "ephemeral"}}
-            message["content"] = [{"type": "text", "text": message["content"], **cache_control}]
+            content = message["content"]
+            *others, last = [text_block(content)] if isinstance(content, str) else content
+            message["content"] = [*others, last | cache_control]
 
 
 def _turns(messages: list[Json]) -> list[tuple[str, list[Json]]]:
@@ -198,8 +219,19 @@ def _users_turn(blocks: list[Json], ids: _CallIds) -> Iterator[Json]:
         if block["type"] == "tool_result":
             id = ids.sent[block["tool_use_id"]]
             yield {"role": "tool", "tool_call_id": id, "content": result_text(block)}
-    if text := _joined(blocks, "text"):
+    if any(block["type"] in FILE_TYPES for block in blocks):
+        parts = [_content_part(block) for block in blocks if block["type"] != "tool_result"]
+        yield {"role": "user", "content": parts}
+    elif text := _joined(blocks, "text"):
         yield {"role": "user", "content": text}
+
+
+def _content_part(block: Json) -> Json:
+    if block["type"] == "image":
+        return {"type": "image_url", "image_url": {"url": data_url(block)}}
+    if block["type"] == "document":
+        return {"type": "file", "file": pdf_fields(block)}
+    return text_block(block["text"])
 
 
 def _assistants_turn(blocks: list[Json], ids: _CallIds) -> Json:

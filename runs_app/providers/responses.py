@@ -12,7 +12,7 @@ from runs_app.providers.common import failures
 from runs_app.providers.common.chat_replies import count_usage, tool_use
 from runs_app.providers.common.structured_output import openai_format
 from runs_app.providers.common.validation import MAX_BLOCKS, SizeLimit
-from runs_app.providers.openai import OpenAIStyle, function_of, result_text
+from runs_app.providers.openai import OpenAIStyle, data_url, function_of, pdf_fields, result_text
 from runs_app.providers.remote import Endpoint, vendor_at
 from sessions_app.lib import jsontext
 from sessions_app.lib.jsontext import Json
@@ -94,6 +94,11 @@ def _items(message: Json) -> Iterator[Json]:
         elif block["type"] == "text":
             yield {"role": message["role"], "content": block["text"], **fields}
             fields = {}
+        elif block["type"] == "image":
+            image = {"type": "input_image", "image_url": data_url(block), "detail": "auto"}
+            yield {"role": "user", "content": [image]}
+        elif block["type"] == "document":
+            yield {"role": "user", "content": [{"type": "input_file", **pdf_fields(block)}]}
         elif block["type"] == "tool_use":
             call = {"name": block["name"], "arguments": jsontext.dumps(block["input"])}
             yield {"type": "function_call", "call_id": block["id"], **call}

@@ -12,6 +12,7 @@ from runs_app.providers.common.structured_output import DropsRefusedFormat
 from runs_app.providers.common.thinking import KeepsThinking
 from runs_app.providers.common.validation import Validated
 from runs_app.providers.remote import Endpoint, Remote, provider_types, vendor_at
+from runs_app.registry import media
 from runs_app.registry.prices import (
     Listing,
     is_published_name,
@@ -76,6 +77,8 @@ class ConfiguredProvider:
         if not (prices := _prices(entry, listing)):
             return None
         window = entry.context_window or _window(listing)
+        images = media.reads_images(name) if entry.reads_images is None else entry.reads_images
+        pdfs = images and media.reads_pdfs(name, self.kind.type, self.vendor)
         return Model(
             name=name,
             provider=self.provider,
@@ -83,6 +86,8 @@ class ConfiguredProvider:
             window=window,
             max_tokens=entry.max_output_tokens or min(window // 4, MAX_TOKENS),
             on_operator=self.is_operators,
+            reads_images=images,
+            reads_pdfs=pdfs if entry.reads_pdfs is None else entry.reads_pdfs,
             api_name=name,
             server=f"{self.kind.type} {self.base_url}",
             provider_id=self.provider_id,

@@ -11,11 +11,11 @@ from runs_app.budgets import Accounts, quota_exceeded
 from runs_app.end_users import runs_per_minute
 from runs_app.events import topics
 from runs_app.journal import TranscriptVersion, new_fencing_token
-from runs_app.models import RateBucket, Run
+from runs_app.models import Attachment, RateBucket, Run
 from runs_app.models.runs import store_plans
 from runs_app.providers.base import MAX_COUNT
 from runs_app.run_requests import PreparedRun
-from runs_app.store import edits
+from runs_app.store import edits, files
 from runs_app.store.endings import request_cancel
 from runs_app.store.repeats import IDEMPOTENCY_WINDOW, erased_key, join_repeated_run
 from runs_app.store.sessions import title_of
@@ -166,6 +166,7 @@ class _Admission:
         self._runs: list[Run] = []
         self._saved = 0  # How many of the runs are stored already.
         self._plans: list[Plan] = []
+        self._attachments: list[Attachment] = []
         self._sessions: dict[str, Session] = {}
         self._interrupted: list[str] = []
         self._refreshed_tokens: dict[str, dict[str, str]] = {}
@@ -187,6 +188,8 @@ class _Admission:
             return self._join(edit.run, prepared)
         if state.is_busy and prepared.request.on_busy == "reject" and not edit:
             raise RelayError("session_busy", "The session is still answering an earlier message.")
+        if file_ids := prepared.request.file_ids:
+            files.check_owner(file_ids, state.session, prepared.request.user_id)
         self._check_limits(prepared)
         self._count_against_rates(prepared, state)
         is_next = not state.is_busy and self._active[tenant.pk] < tenant.runs_at_once
@@ -194,6 +197,7 @@ class _Admission:
         starts = may_start_here and is_next and not (edit or state.session.needs_rewind)
         run = self._add_run(prepared, state, starts)
         self._storage.add_run(prepared, run)
+        self._attachments += [Attachment(file_id=id, run_id=run.id) for id in file_ids]
         run.is_background = not may_start_here
         if edit:
             run.replaces, run.history = edit.run.id, run.history or edit.run.history
@@ -211,6 +215,7 @@ class _Admission:
         bulk.insert(RateBucket, buckets, or_set=("used", "counted_at"))
         self._user_rates.save()
         self._save_runs()
+        files.attach(self._attachments)
         for run_id, tokens in self._refreshed_tokens.items():
             # A run that has ended has no tokens, and must not get any back.
             Run.objects.filter(pk=run_id, user_tokens__isnull=False).update(user_tokens=tokens)

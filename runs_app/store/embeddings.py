@@ -1,4 +1,4 @@
-"""Charging requests to embeddings endpoints against budgets, and counting them as usage."""
+"""Charging requests to embeddings and transcription endpoints against budgets, as usage."""
 
 import math
 from typing import Any
@@ -21,7 +21,7 @@ DEFAULT_PRICE = 0.1
 
 
 def check_budgets(bill: Bill, tokens: int, **_: Any) -> None:
-    """Nothing is reserved, because one request costs a fraction of a cent."""
+    """Nothing is reserved, because one request costs little."""
     reservation = _reservation_for(bill, tokens)
     if reservation.least and (
         name := Accounts([(bill.tenant_id, reservation)]).exhausted(bill.tenant_id, reservation)
@@ -54,7 +54,8 @@ def charge(bill: Bill, tokens: int, **_: Any) -> None:
 def _reservation_for(bill: Bill, tokens: int) -> Reservation:
     catalog = catalog_of(bill.tenant_id, revisions([bill.tenant_id])[bill.tenant_id])
     limits = limits_for(catalog, bill.payer, on_operator=bill.on_operator)
-    return Reservation(limits, math.ceil(tokens * _usd_per_million(bill) * 1000), 0, 0)
+    cost = math.ceil(tokens * _usd_per_million(bill) * 1000) if bill.cost is None else bill.cost
+    return Reservation(limits, cost, 0, 0)
 
 
 def _usd_per_million(bill: Bill) -> float:

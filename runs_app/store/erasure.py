@@ -10,12 +10,14 @@ from runs_app.models import (
     CallAnswer,
     Event,
     Feedback,
+    File,
     ProviderFailure,
     Run,
     Spend,
     ToolCall,
     Usage,
 )
+from runs_app.store import files
 from runs_app.store.batches import (
     BATCH,
     ROWS,
@@ -60,6 +62,12 @@ def erase_everything(tenant: Tenant) -> None:
     tenant.save(update_fields=["revision"])
 
 
+def erase_files_of(tenant: Tenant, user_id: str) -> None:
+    commit_all(
+        tenant.pk, files.delete_some, tenant.files.filter(user_id=user_id).exclude(user_id="")
+    )
+
+
 def continue_erasures() -> bool:
     """Erase a batch for each tenant. Returns whether there may be more."""
     return one_batch_each("Erasing", Session.objects.filter(is_erasing=True), erase_some)
@@ -92,6 +100,8 @@ def erase_some(sessions: QuerySet[Session]) -> bool:
     Message.objects.filter(pk__in=messages).delete()
     if len(messages) == ROWS:
         return True
+    if files.delete_some(File.objects.filter(session__in=ids)):
+        return True
     Session.objects.filter(pk__in=ids).update(user_id="", is_erasing=False)
     return len(ids) == BATCH
 
@@ -104,7 +114,9 @@ def erase_runs(runs: QuerySet[Run]) -> None:
     )
     failed_agents.update(error=_ERASED_ERROR)
     ProviderFailure.objects.filter(run__in=runs).update(provider_message="")
-    ToolCall.objects.filter(run__in=runs).update(input={}, output=None, note="", evaluation=None)
+    ToolCall.objects.filter(run__in=runs).update(
+        input={}, output=None, files=None, note="", evaluation=None
+    )
     Approval.objects.filter(run__in=runs).update(input={}, approved_input=None, comment="")
     CallAnswer.objects.filter(approval__run__in=runs).update(comment="", result=None)
     for done in Event.objects.filter(run__in=runs.exclude(output=None), type="done"):
@@ -112,6 +124,7 @@ def erase_runs(runs: QuerySet[Run]) -> None:
         done.save(update_fields=["data"])
     Feedback.objects.filter(run__in=runs).update(comment="")
     erase_keys(runs)
+    files.detach(runs)
     runs.update(
         prompt="",
         prompt_parts=None,

@@ -13,11 +13,12 @@ from runs_app.journal import WriteBatch
 from runs_app.models import Run
 from runs_app.run_requests import PreparedRun
 from sessions_app import storage
+from sessions_app.auth.callers import Caller
 from sessions_app.database import bulk
 from sessions_app.database.sizes import BYTES_PER_ROW
 from sessions_app.errors import RelayError
 from sessions_app.lib import jsontext
-from sessions_app.models import Storage
+from sessions_app.models import Storage, Tenant
 
 # In an hour, one end user's client tokens may store this share of the quota, and at least 1 MiB.
 END_USER_SHARE = 0.01
@@ -45,18 +46,11 @@ class StorageUse:
         tenant = prepared.catalog.tenant
         used = self._before.get(tenant.pk, 0) + self._added[tenant.pk]
         storage.check(tenant, used, _size_of_request(prepared))
-        if end_user := _end_user_of(prepared):
-            allowed = max(tenant.storage_mb * END_USER_SHARE, 1)
-            began, stored = _add_for(end_user, 0)
-            if stored > allowed * storage.MIB:
-                raise RelayError(
-                    "quota_exceeded",
-                    f"One end user may store {allowed:,.0f} MiB an hour.",
-                    retry_after=began + HOUR - time.monotonic(),
-                )
+        if end_user := end_user_of(prepared.caller):
+            check_end_user(tenant, end_user)
 
     def add_run(self, prepared: PreparedRun, run: Run) -> None:
-        if end_user := _end_user_of(prepared):
+        if end_user := end_user_of(prepared.caller):
             with _lock:
                 _end_users_by_run[run.id] = end_user
         self._add(run.tenant_id, run.id, _size_of_request(prepared))
@@ -83,12 +77,22 @@ class StorageUse:
             _add_for(end_user, size)
 
 
-def _end_user_of(prepared: PreparedRun) -> Hashable:
-    token_claims = prepared.caller.token_claims
-    return token_claims and (
-        prepared.caller.tenant.pk,
-        token_claims.user_id or token_claims.session,
-    )
+def end_user_of(caller: Caller) -> Hashable:
+    token_claims = caller.token_claims
+    return token_claims and (caller.tenant.pk, token_claims.user_id or token_claims.session)
+
+
+def check_end_user(tenant: Tenant, end_user: Hashable, *, adding: int = 0) -> None:
+    """Refuse an end user who is past their hourly share. Otherwise count these bytes against it."""
+    allowed = max(tenant.storage_mb * END_USER_SHARE, 1)
+    began, stored = _add_for(end_user, 0)
+    if stored > allowed * storage.MIB:
+        raise RelayError(
+            "quota_exceeded",
+            f"One end user may store {allowed:,.0f} MiB an hour.",
+            retry_after=began + HOUR - time.monotonic(),
+        )
+    _add_for(end_user, adding)
 
 
 def _add_for(end_user: Hashable, size: int) -> tuple[float, int]:

@@ -22,6 +22,7 @@ _CALL_PROGRESS = (
     "state",
     "note",
     "output",
+    "files",
     "is_error",
     "was_refused",
     "evaluation",

@@ -17,7 +17,8 @@ class VectorSearch(Source):
     timeout_s = 8  # A process's first search also loads the embedding model.
 
     def applies(self, question: Question) -> bool:
-        return bool(question.plan.collections)
+        is_only_files = question.parts and not question.prompt
+        return bool(question.plan.collections) and not is_only_files
 
     async def fetch(self, question: Question) -> list[Excerpt]:
         plan = question.plan

@@ -22,6 +22,7 @@ class Bill(NamedTuple):
     base_url: str
     model: str
     on_operator: bool
+    cost: int | None = None  # In billionths of a dollar, for a request not priced by its tokens.
 
 
 NO_PAYER = Payer()

@@ -33,6 +33,8 @@ class ModelEntry(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_d
     cache_write_price: _UsdPerMillion = None
     context_window: Annotated[int, msgspec.Meta(ge=1024, le=10**7)] | None = None
     max_output_tokens: Annotated[int, msgspec.Meta(ge=1, le=MAX_OUTPUT_TOKENS)] | None = None
+    reads_images: bool | None = None
+    reads_pdfs: bool | None = None
 
     def __post_init__(self) -> None:
         prices = (self.input_price, self.output_price)

@@ -117,6 +117,8 @@ class Call:
     session_id: str = ""  # Relay's own id of the run's session, if it has one.
     # A tool adds here the headers of its HTTP reply that the model is to see beside the output.
     reply_headers: Json = field(default_factory=dict, repr=False, compare=False)
+    # A tool adds here the bytes of each image that the model is to see beside the output.
+    images: list[bytes] = field(default_factory=list, repr=False, compare=False)
 
 
 class ToolError(Exception):

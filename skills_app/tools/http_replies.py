@@ -13,6 +13,7 @@ from skills_app.knowledge.file_text import text_of
 from skills_app.knowledge.reading import FORMATS, Unreadable, suffix_of
 from skills_app.network.fetch import Reply, Request
 from skills_app.tools.base import Call
+from skills_app.tools.images import is_image
 from skills_app.tools.results import value_of
 
 MAX_FILE_BYTES = 20 * 2**20
@@ -46,12 +47,15 @@ _UTF_16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 async def body_of(reply: Reply, call: Call) -> Any:
     """JSON as its value, a text or a document as text, and any other file as a description."""
     suffix = _suffix_of(reply)
-    if not suffix and _is_text(reply):
+    if not (suffix or is_image(reply.body)) and _is_text(reply):
         return value_of(reply.text)
     file = {"media_type": reply.media_type or "unknown", "bytes": len(reply.body)}
     if not reply.is_whole:
         note = f"The reply is a file of over {len(reply.body) // 2**20} MiB, too large to be read."
         return {"media_type": file["media_type"], "note": note}
+    if is_image(reply.body) and reply.status < 300:
+        call.images.append(reply.body)
+        return file
     if not suffix:
         return file | {"note": "The reply is a binary file, which cannot be shown as text."}
     try:

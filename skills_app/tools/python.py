@@ -20,6 +20,7 @@ from sessions_app.lib.jsontext import Json
 from sessions_app.lib.shares import Shares
 from sessions_app.models import Tenant
 from skills_app.tools.base import Call, LiveTool, Policy, ToolError, ToolSpec
+from skills_app.tools.images import is_image
 from skills_app.tools.policy_check.policies import Known, problems_of
 from skills_app.tools.policy_settings import SHAPES, SettingValidator
 from skills_app.tools.results import value_of
@@ -119,6 +120,9 @@ class PythonTool(LiveTool):
             output = await self._function(**arguments)
         else:
             output = await _in_free_thread(call, lambda: self._function(**arguments))
+        if isinstance(output, bytes) and is_image(output):
+            call.images.append(output)
+            return "[image]"
         return _as_json(output)
 
 

@@ -64,7 +64,7 @@ def test_a_reserved_call_does_not_show_through_its_refused_repeat(tenant, review
 def test_no_link_and_no_other_site_decides_anything(tenant, reviewer):
     call = ask(tenant)
     for path in paths_of(call):
-        assert reviewer.get(path, comment="Yes").status == 200
+        assert reviewer.get(path, comment="Yes").status == (404 if "/file/" in path else 200)
         assert reviewer.http.post(path).status_code == 403  # with no CSRF token
     assert tenant.row.approvals.get().status == "pending"
 

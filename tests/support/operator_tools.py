@@ -89,3 +89,11 @@ def list_rows(count: int) -> list[dict]:
 def withdraw(owner: str, amount: float) -> dict:
     """Has a policy."""
     return {"owner": owner, "amount": amount, "pin": "1234"}
+
+
+@tool(read_only=True)
+def draw_chart() -> bytes:
+    """Draws a chart."""
+    from tests.support.files import image
+
+    return image()

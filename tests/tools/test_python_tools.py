@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.client import ok, refusal
+from tests.support.files import files_sent, image
 from tests.support.scripts import script, together, use
 
 pytestmark = pytest.mark.once
@@ -79,3 +80,10 @@ def test_one_tenants_hung_calls_leave_threads_for_the_others(tenant, outsider, g
 
     assert not reply["tool_calls"][0]["is_error"]
     assert gate.arrived == 16
+
+
+@pytest.mark.once
+def test_an_image_that_a_function_returns_reaches_the_model(tenant):
+    tenant.skill(toolNames=["draw_chart"])
+    assert outcome(tenant, use("draw_chart")) == (False, "[image]")
+    assert files_sent(tenant) == [image()]

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 
+from relay_site.http.downloads import content_url
 from relay_site.streams.encoders.base import message_id
 from relay_site.streams.encoders.ui_chunks import UiChunks, read_approval_id
 from runs_app.events.follow import Reader
 from runs_app.events.types import Entry
 from runs_app.models import Event, Run
 from sessions_app.lib.jsontext import Json
-from sessions_app.parts import blocks_of, with_files_named
+from sessions_app.parts import Part, TextPart, text_block
 
 
 def messages_of(runs: list[Run], metadata: dict[str, Json]) -> Iterator[Json]:
@@ -18,9 +19,16 @@ def messages_of(runs: list[Run], metadata: dict[str, Json]) -> Iterator[Json]:
     for run_id, seq, event in events.values_list("run_id", "seq", "data"):
         logs[run_id].append((seq, event))
     for run in runs:
-        parts = with_files_named(blocks_of(run.parts))
+        parts = list(map(_ui_part, run.parts))
         yield {"id": run.id, "role": "user", "parts": parts, "metadata": metadata.get(run.id)}
         yield _answer_of(run, logs[run.id])
+
+
+def _ui_part(part: Part) -> Json:
+    if isinstance(part, TextPart):
+        return text_block(part.text)
+    url = content_url(part.file_id)
+    return {"type": "file", "mediaType": part.media_type, "filename": part.name, "url": url}
 
 
 def _answer_of(run: Run, log: list[Entry]) -> Json:

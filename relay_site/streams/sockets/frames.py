@@ -5,6 +5,7 @@ import json
 import re
 from typing import Any, NoReturn
 
+from relay_site.http.downloads import content_url
 from runs_app.envelopes import Envelope
 from sessions_app.errors import RelayError, invalid
 from sessions_app.lib import jsontext
@@ -28,6 +29,8 @@ _CODES = {
     "invalid_body": "INVALID_MESSAGE",
     "idempotency_conflict": "INVALID_MESSAGE",
     "event_not_found": "INVALID_MESSAGE",
+    "file_not_found": "INVALID_MESSAGE",
+    "unsupported_file": "INVALID_MESSAGE",
     "run_not_found": "INVALID_MESSAGE",
     "already_replaced": "INVALID_MESSAGE",
 }
@@ -93,6 +96,9 @@ def write(value: object) -> str:
 
 
 def with_payload(frame: Json, envelope: Envelope) -> str:
+    if envelope.attachments:
+        files = [each | {"url": content_url(each["id"])} for each in envelope.attachments]
+        frame = frame | {"attachments": files}
     head = write(frame | {"thread_id": envelope.thread})
     return f'{head[:-1]},"payload":{envelope.payload}}}'
 

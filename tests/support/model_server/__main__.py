@@ -5,10 +5,11 @@ import sys
 import uvloop
 from aiohttp import web
 
-from . import chat, control, messages, responses, tools
+from . import chat, control, media, messages, responses, tools
 
 app = web.Application(client_max_size=32 * 2**20)
 app.add_routes([*messages.routes, *chat.routes, *responses.routes, *tools.routes, *control.routes])
+app.add_routes(media.routes)
 web.run_app(
     app,
     host="127.0.0.1",

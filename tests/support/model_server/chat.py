@@ -16,7 +16,7 @@ import sys
 
 from aiohttp import web
 
-from . import chat_rules, replies, rules, state
+from . import chat_rules, media, replies, rules, state
 from .dialects import dialect_of
 
 API_KEY = "stand-in-openai-key"
@@ -92,7 +92,7 @@ def chunks_of(step, body, raw):
     deltas = step.get("deltas") or list(deltas_of(step, dialect))
     yield from map(chunk, deltas)
     yield chunk({}, step.get("stop_reason", "tool_calls" if step.get("tools") else "stop"))
-    counted = {"prompt_tokens": len(raw) // 4, "completion_tokens": len(deltas)}
+    counted = {"prompt_tokens": len(media.as_counted(raw)) // 4, "completion_tokens": len(deltas)}
     if body.get("stream_options", {}).get("include_usage") and step.get("usage", counted):
         yield {"choices": [], **dialect.usage(step.get("usage", counted))}
 

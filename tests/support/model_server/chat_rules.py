@@ -2,7 +2,7 @@
 
 import json
 
-from . import formats
+from . import formats, media
 from .dialects import dialect_of
 from .rules import TOOL_NAME, is_draft_2020_12
 
@@ -24,12 +24,13 @@ def problem(body, raw):
         return f"Unrecognized request arguments: {sorted(unknown)}"
     if not body.get("model") or not body.get("stream") or body.get("max_tokens", 1) < 1:
         return "model and stream are required, and max_tokens must be at least 1"
-    if len(raw) // 4 > CONTEXT_WINDOW:
+    if len(media.as_counted(raw)) // 4 > CONTEXT_WINDOW:
         return f"This model's maximum context length is {CONTEXT_WINDOW} tokens."
     if body.get("tools") == []:
         return "tools: [] is too short"
     dialect = dialect_of(body)
     found = [tools_problem(body.get("tools", [])), formats.chat_problem(body)]
+    found.append(media.problem(body, media.CHAT))
     found += [message_problem(message, dialect) for message in body["messages"]]
     return next(filter(None, found), None) or order_problem(body["messages"]) or dialect.problem()
 
@@ -62,7 +63,7 @@ def message_problem(message, dialect):
         return "messages: tool_calls is empty"
     if any(set(call) - CALL_FIELDS - dialect.call_fields for call in message.get("tool_calls", [])):
         return "tool_calls: unknown field"
-    kinds = (str, list) if dialect.takes_cache_marks else str
+    kinds = (str, list) if dialect.takes_cache_marks or message["role"] == "user" else str
     if not (isinstance(message["content"], kinds) or message.get("tool_calls")):
         return "messages: content must be text"
     return next(filter(None, map(call_problem, message.get("tool_calls", []))), None)

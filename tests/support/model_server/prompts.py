@@ -3,7 +3,7 @@
 import hashlib
 import json
 
-from . import state
+from . import media, state
 
 SMALLEST_CACHED_BYTES = 4096
 
@@ -39,7 +39,7 @@ def prefixes(body):
     for block in blocks:
         if block.get("type") != "thinking":
             text = json.dumps({**block, "cache_control": None}, sort_keys=True)
-            prefix, size = digest(prefix, text), size + len(text)
+            prefix, size = digest(prefix, text), size + len(media.as_counted(text.encode()))
         yield block, prefix, size // 4
 
 
@@ -58,6 +58,7 @@ def use_cache(body):
 
 
 def input_usage(body, raw):
+    raw = media.as_counted(raw)
     read, written = use_cache(body) if len(raw) >= SMALLEST_CACHED_BYTES else (0, 0)
     state.counts.update(prompt_tokens=len(raw) // 4, cache_read_tokens=read)
     return {

@@ -10,7 +10,7 @@ import sys
 
 from aiohttp import web
 
-from . import chat, chat_rules, formats, replies, rules, state
+from . import chat, chat_rules, formats, media, replies, rules, state
 from .prompts import digest
 
 FIELDS = {"model", "input", "instructions", "tools", "stream", "store", "include"}
@@ -46,6 +46,7 @@ def problem(body):
     items = body["input"]
     found = [item_problem(body, *pair) for pair in zip(items, [*items[1:], {}], strict=True)]
     found.append(formats.openai_problem(body.get("text", {}).get("format"), items))
+    found.append(media.problem(body, media.RESPONSES))
     calls, outputs = (
         sorted(item.get("call_id") for item in items if item.get("type") == kind)
         for kind in ("function_call", "function_call_output")
@@ -156,7 +157,9 @@ def events_of(step, body, raw):
         yield from ({"type": f"response.{kind}.delta", **place, "delta": each} for each in pieces)
         yield {"type": "response.output_item.done", **place, "item": item}
         output, count = [*output, item], count + len(pieces)
-    usage = step.get("usage", {"input_tokens": len(raw) // 4, "output_tokens": count})
+    usage = step.get(
+        "usage", {"input_tokens": len(media.as_counted(raw)) // 4, "output_tokens": count}
+    )
     ended = {"status": "incomplete" if "stop_reason" in step else "completed", "output": output}
     details = {"reason": step["stop_reason"]} if "stop_reason" in step else None
     response = {**ended, "usage": usage, "incomplete_details": details}

@@ -6,7 +6,7 @@ import re
 
 import jsonschema_rs
 
-from . import formats
+from . import formats, media
 from .prompts import as_blocks, digest, prefixes, turns
 
 TOOL_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
@@ -37,9 +37,11 @@ def problem(body, raw, version):
         return "model and max_tokens are required"
     if body["max_tokens"] < 1:
         return "max_tokens: must be at least 1"
+    if why := media.problem(body, media.ANTHROPIC):
+        return why
     named = NAMED_LIMITS.fullmatch(body["model"])
     window, density = (int(named[1]), float(named[2])) if named else (CONTEXT_WINDOW, 4)
-    if (tokens := int(len(raw) / density)) > window:
+    if (tokens := int(len(media.as_counted(raw)) / density)) > window:
         return f"prompt is too long: {tokens} tokens > {window} maximum"
     if raw.count(b'"cache_control"') > 4:
         return "at most 4 blocks may have cache_control"

@@ -9,6 +9,7 @@ from relay_site.admin.base.rendering import url_of
 from runs_app import service
 from runs_app.models import Approval, ToolCall
 from sessions_app.lib.jsontext import indented
+from sessions_app.parts import DocumentPart, ImagePart, files_in
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,10 @@ class ShownCall:
         if self.is_hidden or not approval or approval.approved_input in (None, approval.input):
             return ""
         return pretty(approval.approved_input)
+
+    @property
+    def files(self) -> list[ImagePart | DocumentPart]:
+        return [] if self.is_hidden else files_in(self.call.files or [])
 
     @property
     def output(self) -> str:

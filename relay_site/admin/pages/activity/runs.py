@@ -24,7 +24,7 @@ from relay_site.admin.pages.activity.timeline import timeline
 from runs_app import service
 from runs_app.models import Feedback, Run
 from runs_app.models.runs import load_plan
-from sessions_app.parts import summary_of
+from sessions_app.parts import files_in
 from skills_app.models import Agent, Skill
 
 OPENING_CHARACTERS = 60
@@ -122,7 +122,10 @@ class RunAdmin(LogAdmin):
             replaces=row.replaces and url_of(Run(pk=row.replaces)),
             replaced_by=row.replaced_by and url_of(Run(pk=row.replaced_by)),
             cost=self.spent(row),
-            prompt=pretty(summary_of(row.parts)),
+            prompt=pretty(row.prompt),
+            files=files_in(row.prompt_parts or []),
+            tool_files=[file for each in calls for file in each.files],
+            address=url_of(row, "file"),
             answer=pretty(row.text),
             skills=_versions(row),
             started_by=f"key {row.key}" if row.key else tried_by(row),

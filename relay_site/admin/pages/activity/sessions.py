@@ -16,6 +16,7 @@ from relay_site.admin.pages.activity.calls import ShownCall, shown_calls
 from runs_app.models import Approval, Run
 from sessions_app.database.sizes import page_keys
 from sessions_app.models import App, Message, Session
+from sessions_app.parts import DocumentPart, ImagePart, files_in
 
 MESSAGES_PER_PAGE = 100
 # Relay's own messages to the model. They may quote a call that the viewer must not see.
@@ -27,6 +28,16 @@ class ShownMessage(NamedTuple):
     text: str
     calls: list[ShownCall]
     run_url: str
+
+    @property
+    def files(self) -> list[ImagePart | DocumentPart]:
+        """Those of tools are shown with their calls, which may be hidden."""
+        return files_in(self.message.content) if self.message.kind == "prompt" else []
+
+    @property
+    def files_url(self) -> str:
+        return url_of(Run(pk=self.message.run_id), "file")
+
     is_replaced: bool
 
 

@@ -33,6 +33,8 @@ COLUMNS = {
     "cache_write_price": "Cache write",
     "context_window": "Context window",
     "max_output_tokens": "Longest answer",
+    "reads_images": "Reads images",
+    "reads_pdfs": "Reads PDFs",
 }
 BLANK_ROWS = 2
 MAX_WARNINGS = 20
@@ -63,7 +65,10 @@ class EntriesField(forms.Field):
 
     def clean(self, value: list[Json]) -> list[Json]:
         rows = [
-            {key: text if key == "name" else plain_number(text) for key, text in row.items()}
+            {
+                key: text if key == "name" or key.startswith("reads_") else plain_number(text)
+                for key, text in row.items()
+            }
             for row in value
         ]
         return msgspec.to_builtins(parse_entries(rows, strict=False))
@@ -79,7 +84,8 @@ class ProviderForm(SecretsForm):
         label="Models",
         required=False,
         help_text="The first is the default. Prices are US dollars per million tokens; leave "
-        "them out to use the published ones. A well-known provider's other models need no row.",
+        "them out to use the published ones. A well-known provider's other models need no row. "
+        "By default, only well-known models are sent images and PDFs.",
     )
     # It is shown only along with the warning that it answers.
     despite_dependents = forms.BooleanField(

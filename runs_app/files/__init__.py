@@ -1,0 +1,1 @@
+"""Files in conversations: what users attach, and the images that tools return."""
