@@ -7,7 +7,7 @@ from sessions_app.auth.callers import Caller
 from sessions_app.lib.jsontext import Json
 from sessions_app.models.keys import digest_of
 
-# assistant-ui makes up the id of each thread. Before April 2026, it sent one constant for all.
+# assistant-ui makes up the id of each thread. Its older versions send one constant for all.
 _LOCAL_THREAD = "__LOCALID_"
 _DEFAULT_THREAD = "DEFAULT_THREAD_ID"
 

@@ -67,6 +67,11 @@ class Conversation:
         messages = Message.objects.filter(session_id=approval.run.session_id).order_by("-position")
         calling = messages.filter(run_id=approval.run_id, created_at__lte=approval.created_at)
         messages = messages.filter(position__lte=Subquery(calling.values("position")[:1]))
+        # The turns that had been replaced by then were no part of this conversation.
+        replaced = approval.run.session.runs.filter(
+            replaced_by__gt="", replaced_by__lte=approval.run_id
+        )
+        messages = messages.exclude(run_id__in=replaced.values("pk"))
         if self.before is not None:
             messages = messages.filter(position__lt=self.before)
         return list(messages[: MESSAGES_SHOWN + 1])

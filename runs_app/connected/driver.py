@@ -124,7 +124,7 @@ class AgentRun:
             self._run.is_delivered = False  # The agent left during the commit, and got nothing.
             raise offline()
         links.listen(self._exchange, link)
-        link.wire.send_event(self._run.id, app.name, envelope)
+        link.wire.send_event(self._run, app.name, envelope)
 
     async def _carry_on(self) -> None:
         await self._record.recovery()

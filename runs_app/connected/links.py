@@ -9,6 +9,7 @@ from typing import Protocol
 
 from runs_app.engine.execution import Execution
 from runs_app.envelopes import Ending, Envelope, agent_failure
+from runs_app.models import Run
 from skills_app.models import Agent
 
 MAX_ANSWER_CHARACTERS = 1_000_000
@@ -20,7 +21,7 @@ Address = tuple[int, str]
 class Wire(Protocol):
     """How the engine writes to an agent's socket. Neither call may block."""
 
-    def send_event(self, run_id: str, app: str, envelope: Envelope) -> None: ...
+    def send_event(self, run: Run, app: str, envelope: Envelope) -> None: ...
 
     def send_cancel(self, run_id: str) -> None: ...
 

@@ -5,8 +5,9 @@ So the model is told of those writes, and the user must confirm a call that may 
 
 from typing import Any
 
-from runs_app.models import Requirement, Run, ToolCall
-from runs_app.models.calls import Need
+from django.db.models import QuerySet
+
+from runs_app.models import Need, Requirement, Run, ToolCall
 from runs_app.models.runs import load_plan
 from sessions_app.lib import jsontext
 
@@ -29,7 +30,7 @@ def writes_of_replaced_runs(session_id: str, tool: str | None = None) -> list[To
     return [call for call in calls if not _is_approved_read(call)]
 
 
-def _sent(runs: Any, tool: str | None) -> Any:
+def _sent(runs: QuerySet[Run], tool: str | None) -> QuerySet[ToolCall]:
     """Only a call with side effects, or one that has waited, has a target."""
     calls = ToolCall.objects.filter(run__in=runs, state__in=("started", "finished", "unknown"))
     calls = calls.exclude(target="").exclude(state="finished", is_error=True)
@@ -52,7 +53,8 @@ def note_on_writes(session_id: str) -> str:
 
 
 def _line(call: ToolCall) -> str:
-    asked = f"- {call.name} with the input {_quoted(call.input)}"
+    """The review pages hide a note that names a call which is reserved for other reviewers."""
+    asked = f"- The call {call.block_id} to {call.name} with the input {_quoted(call.input)}"
     if call.state == "finished":
         return f"{asked} ran. Its result: {_quoted(call.output)}"
     return f"{asked} was sent, and its outcome is unknown: it may have taken effect."

@@ -8,7 +8,7 @@ import pytest
 from tests.sessions.test_compaction import SUMMARY, summarise_as
 from tests.support.client import ok, refusal
 from tests.support.scripts import script, use
-from tests.support.sockets import App
+from tests.support.sockets import Agent, App
 from tests.support.waiting import at_once, until
 
 REPLACED = (409, "already_replaced")
@@ -189,3 +189,20 @@ def test_another_process_does_not_use_the_window_that_it_cached_before_the_edit(
     tenant.chat.on(two).say("figs", replaces=old)
     say(tenant, "dates")
     assert "figs" in tenant.last_request() and "pears" not in tenant.last_request()
+
+
+def test_a_connected_agent_is_told_which_event_is_replaced(tenant):
+    token = tenant.save("agents", agent_id="bot", kind="connected")["token"]
+    with closing(Agent(tenant.url, token)) as bot, closing(App(tenant.url, tenant.chat.key)) as app:
+        old = app.event(payload={"message": "pears"})
+        bot.reply(bot.take()["event_id"])
+        app.ending()
+        new = app.event(payload={"message": "figs"}, replaces=old)
+        assert bot.take()["replaces"] == old
+        bot.reply(new)
+        app.ending()
+    [session] = tenant.chat.list("/v1/sessions")
+    assert [each["content"][0]["text"] for each in tenant.chat.messages(session["id"])] == [
+        "figs",
+        "Done.",
+    ]

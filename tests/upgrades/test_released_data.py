@@ -11,6 +11,7 @@ from datetime import UTC, datetime, timedelta
 import psycopg
 import pytest
 
+from sessions_app.titles import title_from
 from tests.support.client import ok
 from tests.support.embeddings_server import EmbeddingsServer
 from tests.support.library import Library
@@ -100,7 +101,15 @@ def as_far_as(new, old):
 
 def check_what_was_shown(tenant, facts):
     for path, old in facts["answers"].items():
-        assert as_far_as(ok(tenant.admin.get(f"/v1/{path}")), old) == old, path
+        new = ok(tenant.admin.get(f"/v1/{path}"))
+        if path.partition("?")[0] == "sessions":  # That release listed the newest first.
+            new["data"].sort(key=lambda session: session["created_at"], reverse=True)
+        assert as_far_as(new, old) == old, path
+    for session in tenant.chat.list("/v1/sessions"):
+        if runs := tenant.chat.list("/v1/runs", session_id=session["id"]):
+            prompts = (tenant.chat.run(run["id"])["prompt"] for run in reversed(runs))
+            assert session["title"] == title_from(next(filter(None, prompts), ""))
+            assert session["updated_at"] == runs[0]["created_at"]
     assert ok(tenant.admin.get("/v1/users/ann/profile")) == {"plan": "gold"}
 
 

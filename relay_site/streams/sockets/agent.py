@@ -11,6 +11,7 @@ from relay_site.streams.sockets import frames
 from relay_site.streams.sockets.base import Socket
 from runs_app import service
 from runs_app.envelopes import AgentReply, Envelope, agent_failure
+from runs_app.models import Run
 from sessions_app.errors import RelayError, invalid
 from sessions_app.lib import jsontext
 from sessions_app.lib.jsontext import Json
@@ -56,9 +57,11 @@ class AgentSocket(Socket[AgentCaller]):
         finally:
             self._heartbeat.cancel()
 
-    def send_event(self, run_id: str, app: str, envelope: Envelope) -> None:
-        frame = {"type": "event", "event_id": frames.event_id_of(run_id), "app_id": app}
+    def send_event(self, run: Run, app: str, envelope: Envelope) -> None:
+        frame = {"type": "event", "event_id": frames.event_id_of(run.id), "app_id": app}
         frame["session_key"] = f"relay:{app}:{envelope.thread}"
+        if run.replaces:
+            frame["replaces"] = frames.event_id_of(run.replaces)
         self.outbox.put(frames.with_payload(frame, envelope))
 
     def send_cancel(self, run_id: str) -> None:
