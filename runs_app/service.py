@@ -375,7 +375,9 @@ def mint(
         scopes=frozenset(scopes),
         session=request.session or new_id("ses"),
         user_id=request.user_id,
-        skills=tuple(plan.skills) if plan and not request.agent else (),
+        skills=tuple(dict.fromkeys(request.skills or plan.skills))
+        if plan and not request.agent
+        else (),
         agent=request.agent,
         model=request.model,
         claims=request.claims,

@@ -4,13 +4,14 @@ import threading
 
 from cachetools import LRUCache
 
-from sessions_app.errors import RelayError, not_found
+from sessions_app.errors import RelayError, invalid, not_found
 from sessions_app.models import App, Tenant
 from sessions_app.models.keys import CANNOT_CHAT
 from skills_app.knowledge.tool import SEARCH
 from skills_app.models import Agent, Connector, ModelPolicy, ModelProvider, Skill, Tool
 from skills_app.models.tools import ToolSource
 from skills_app.plans import Plan, plan_of
+from skills_app.skill_versions import skill_named
 from skills_app.tools.base import LiveTool
 from skills_app.tools.connectors.base import config_of
 from skills_app.tools.http import HttpTool
@@ -47,22 +48,41 @@ class Catalog:
             self.tools[SEARCH.spec.name] = SEARCH
         # The row behind each tool. Python tools have none.
         self.sources: dict[str, ToolSource | None] = dict.fromkeys(self.tools)
+        self.repeated_names: set[str] = set()  # The last tool of such a name hides the others.
         rows: list[Tool | Connector] = [*self.connectors.values(), *tenant.tools.order_by("name")]
         for source in rows:
             for tool in live_tools(source):
+                if tool.spec.name in self.tools:
+                    self.repeated_names.add(tool.spec.name)
                 self.tools[tool.spec.name], self.sources[tool.spec.name] = tool, source
-        self._plans: dict[tuple[str, ...], Plan] = {}
+        self._plans: dict[tuple[tuple[str, int], ...], Plan] = {}
+        self._versions: dict[str, Skill] = {}
+
+    def skill_named(self, name: str) -> Skill | None:
+        """`name@3` is version 3 of the skill. The first use of a version makes a query."""
+        if skill := self.skills.get(name) or self._versions.get(name):
+            return skill
+        if (skill := skill_named(name, self.skills)) and len(self._versions) < MAX_PLANS:
+            self._versions[name] = skill
+        return skill
+
+    def _skills_named(self, names: list[str]) -> list[Skill]:
+        skills: dict[str, Skill] = {}
+        for name in names:
+            if not (skill := self.skill_named(name)):
+                raise not_found("skill", name)
+            if skills.setdefault(skill.name, skill).version != skill.version:
+                raise invalid("skills", f"Name only one version of {skill}.")
+        return list(skills.values())
 
     def skills_for(self, app: App, names: list[str]) -> list[Skill]:
         """The named skills or, with no names, the defaults that the app may use."""
         if not names:
             return [each for each in self.skills.values() if each.is_default and each.allows(app)]
-        for name in names:
-            if name not in self.skills:
-                raise not_found("skill", name)
-            if not self.skills[name].allows(app):
-                raise RelayError("forbidden", f"The app {app} may not use the skill {name}.")
-        return [self.skills[name] for name in dict.fromkeys(names)]
+        for skill in (skills := self._skills_named(names)):
+            if not skill.allows(app):
+                raise RelayError("forbidden", f"The app {app} may not use the skill {skill}.")
+        return skills
 
     def agent_for(self, app: App, agent_id: str) -> Agent:
         if not (agent := self.agents.get(agent_id)):
@@ -73,12 +93,10 @@ class Catalog:
 
     def skills_of(self, agent: Agent) -> list[Skill]:
         """A hosted agent's skills. The agent's `allowed_apps` applies, and theirs is ignored."""
-        if missing := [name for name in agent.skills if name not in self.skills]:
-            raise not_found("skill", missing[0])
-        return [self.skills[name] for name in dict.fromkeys(agent.skills)]
+        return self._skills_named(agent.skills)
 
     def plan(self, skills: list[Skill]) -> Plan:
-        key = tuple(skill.name for skill in skills)
+        key = tuple((skill.name, skill.version) for skill in skills)
         if not (plan := self._plans.get(key)):
             if len(self._plans) >= MAX_PLANS:
                 self._plans.clear()

@@ -209,7 +209,7 @@ class ModelDetail(View):
 
 def _recipient(caller: Caller, model: str) -> Json:
     catalog = catalog_of(caller.tenant.pk, caller.tenant.revision)
-    if model in catalog.skills:
+    if catalog.skill_named(model):
         return {"skills": [model]}
     if model.startswith(AGENT_PREFIX) and model.removeprefix(AGENT_PREFIX) in catalog.agents:
         return {"agent": model.removeprefix(AGENT_PREFIX)}

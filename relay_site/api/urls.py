@@ -13,6 +13,7 @@ from relay_site.api import (
     ui_chat,
     usage,
 )
+from relay_site.api.as_code.views import Config, ConfigSchema
 from relay_site.api.configuration.agents import Agents
 from relay_site.api.configuration.apps import Apps
 from relay_site.api.configuration.connectors import Connectors
@@ -22,6 +23,7 @@ from relay_site.api.configuration.keys import Keys
 from relay_site.api.configuration.providers import ModelPolicyView, Providers
 from relay_site.api.configuration.reviewer_groups import ReviewerGroups
 from relay_site.api.configuration.skills import Skills
+from relay_site.api.configuration.tenant import GroupMappings, IdentityProviders, SettingsView
 from relay_site.api.configuration.tools import Tools
 from relay_site.api.configuration.webhooks import Webhooks
 
@@ -64,4 +66,9 @@ urlpatterns = [
     path("collections", Collections.as_view()),
     path("search", Search.as_view()),
     *EmbeddingEndpoints.routes("embedding-endpoints"),
+    *IdentityProviders.routes("identity-providers"),
+    *GroupMappings.routes("group-mappings"),
+    path("settings", SettingsView.as_view()),
+    path("config", Config.as_view()),
+    path("config/schema", ConfigSchema.as_view()),
 ]

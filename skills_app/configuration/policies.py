@@ -6,6 +6,7 @@ from typing import Any
 from django.core.exceptions import ValidationError
 
 from skills_app.catalog import Catalog, live_tools
+from skills_app.configuration.shared_catalog import stored_catalog
 from skills_app.models import Connector, DiscoveredTool, ReviewerGroup, Tool
 from skills_app.models.tools import ToolSource
 from skills_app.tools.base import Policy, ToolSpec
@@ -49,7 +50,8 @@ def problems_in(row: ToolSource, policy: Policy | None = None) -> list[Problem]:
     placeholders = PLACEHOLDER.findall(row.url) if isinstance(row, Tool) else []
     if not (placeholders or policy.approval_rule or any(getattr(policy, name) for name in SHAPES)):
         return []
-    return problems_of(policy, specs_of(row), known_in(Catalog(row.tenant)), placeholders)
+    known = known_in(stored_catalog(row.tenant))
+    return problems_of(policy, specs_of(row), known, placeholders)
 
 
 def check_policy(row: ToolSource, stored: Any) -> None:

@@ -10,9 +10,11 @@ from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
 from django.db.models import Model, UniqueConstraint
 
 from sessions_app.models import ApiKey, Configuration, IdentityProvider
-from skills_app.catalog import Catalog, live_tools
+from skills_app.catalog import live_tools
 from skills_app.configuration.policies import check_policy
+from skills_app.configuration.shared_catalog import stored_catalog
 from skills_app.models import Agent, Connector, DiscoveredTool, Skill, Tool
+from skills_app.skill_versions import skill_named
 from skills_app.tools.connectors.base import connector_types
 
 MAX_GUARDRAIL_CHARACTERS = 8000
@@ -21,25 +23,33 @@ MAX_GUARDRAIL_CHARACTERS = 8000
 # It raises a ValidationError that is keyed by field.
 Rule = Callable[[Any, Any], None]
 
-_rules: list[tuple[type[Model], Rule, bool]] = []
+_rules: list[tuple[type[Model], Rule, bool, bool]] = []
 
 
-def rule(model: type[Model], *, early: bool = False) -> Callable[[Rule], Rule]:
+def rule(
+    model: type[Model], *, early: bool = False, reads_catalog: bool = False
+) -> Callable[[Rule], Rule]:
     """Register a rule for a model's rows. Rules run in the order of their registration.
 
     An `early` rule also runs once something else is wrong, so that a form shows all its errors.
+    For a batch of rows, one that `reads_catalog` runs after all of them have been saved.
     """
 
     def register(check: Rule) -> Rule:
-        _rules.append((model, check, early))
+        _rules.append((model, check, early, reads_catalog))
         return check
 
     return register
 
 
-def check_rules(row: Model, stored: Model | None, *, only_early: bool) -> None:
+def check_rules(
+    row: Model, stored: Model | None, *, only_early: bool, reading_catalog: bool | None = None
+) -> None:
+    """`reading_catalog` picks the rules that do, or those that do not. None picks all."""
     problems: dict[str, Any] = {}
-    for model, check, early in _rules:
+    for model, check, early, reads_catalog in _rules:
+        if reading_catalog not in (None, reads_catalog):
+            continue
         if isinstance(row, model) and (early or not (only_early or problems)):
             try:
                 check(row, stored)
@@ -56,9 +66,9 @@ def _key_name_is_free(key: ApiKey, stored: ApiKey | None) -> None:
         raise ValidationError({"name": "Another of this app's keys has this name."})
 
 
-@rule(Skill, early=True)
+@rule(Skill, early=True, reads_catalog=True)
 def _skill_is_usable(skill: Skill, stored: Any) -> None:
-    catalog, problems = Catalog(skill.tenant), {}
+    catalog, problems = stored_catalog(skill.tenant), {}
     for field, known in (("tool_names", catalog.tools), ("connector_ids", catalog.connectors)):
         if missing := [name for name in getattr(skill, field) if name not in known]:
             problems[field] = f"Not found: {', '.join(missing)}."
@@ -84,8 +94,8 @@ def _agent_fits_its_kind(agent: Agent, stored: Agent | None) -> None:
         raise ValidationError({"skills": "Only a hosted agent has skills."})
     if agent.is_hosted and not agent.skills:
         raise ValidationError({"skills": "A hosted agent needs at least one skill."})
-    known = set(agent.tenant.skills.values_list("name", flat=True))
-    if missing := [name for name in agent.skills if name not in known]:
+    known = {skill.name: skill for skill in agent.tenant.skills.all()} if agent.skills else {}
+    if missing := [name for name in agent.skills if not skill_named(name, known)]:
         raise ValidationError({"skills": f"Not found: {', '.join(missing)}."})
 
 
@@ -101,14 +111,16 @@ def _config_fits_its_type(connector: Connector, stored: Connector | None) -> Non
         raise ValidationError({"config": error.messages}) from None
 
 
-@rule(Tool, early=True)
-@rule(Connector)
+@rule(Tool, early=True, reads_catalog=True)
+@rule(Connector, reads_catalog=True)
 def _tool_names_are_free(source: Tool | Connector, stored: Any) -> None:
-    catalog, field = Catalog(source.tenant), "name" if isinstance(source, Tool) else "slug"
+    catalog, field = stored_catalog(source.tenant), "name" if isinstance(source, Tool) else "slug"
     of_clients = {name for skill in catalog.skills.values() for name in _client_tool_names(skill)}
     sources = dict.fromkeys(of_clients) | catalog.sources
+    # In a batch the row is saved already, so the catalog may have it in the place of another.
+    hidden = of_clients | catalog.repeated_names if stored is None else ()
     for tool in live_tools(source):
-        if sources.get(tool.spec.name, source) != source:
+        if tool.spec.name in hidden or sources.get(tool.spec.name, source) != source:
             raise ValidationError({field: f"There is already a tool named {tool.spec.name}."})
 
 
@@ -121,9 +133,9 @@ def _identity_provider_locks_nobody_out(provider: IdentityProvider, stored: Any)
 
 
 # A form with invalid fields shows a tool's policy problems too. A connector's may have no config.
-rule(Tool, early=True)(check_policy)
-rule(Connector)(check_policy)
-rule(DiscoveredTool)(check_policy)
+rule(Tool, early=True, reads_catalog=True)(check_policy)
+rule(Connector, reads_catalog=True)(check_policy)
+rule(DiscoveredTool, reads_catalog=True)(check_policy)
 
 
 @rule(Configuration, early=True)

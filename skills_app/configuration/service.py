@@ -14,7 +14,7 @@ from sessions_app.models import App, IdentityProvider, Tenant
 from skills_app.configuration.policies import tools_naming
 from skills_app.configuration.rules import check_rules
 from skills_app.configuration.secrets import with_stored_secrets
-from skills_app.models import ReviewerGroup
+from skills_app.models import DiscoveredTool, ReviewerGroup, Tool
 from skills_app.models.providers import lock_all_tenants
 
 # A `Configuration` row, or a `Tenant`.
@@ -38,10 +38,11 @@ def lock(tenant: Tenant | None) -> None:
         lock_all_tenants()
 
 
-def check(row: Row, *, has_invalid_fields: bool = False) -> None:
+def check(row: Row, *, has_invalid_fields: bool = False, is_in_batch: bool = False) -> None:
     """Raise a ValidationError, keyed by field, unless the row may be saved.
 
-    If the caller has already found invalid fields, only the rules that tolerate them run.
+    If the caller has already found invalid fields, only the rules that tolerate them run. For a row
+    in a batch, the rules that read the catalog are left to `check_saved`.
     """
     stored = None if row._state.adding else type(row)._default_manager.get(pk=row.pk)
     if not has_invalid_fields:
@@ -53,7 +54,34 @@ def check(row: Row, *, has_invalid_fields: bool = False) -> None:
         }
         row.clean_fields(exclude=unchanged)
         row.clean()
-    check_rules(row, stored, only_early=has_invalid_fields)
+    which = False if is_in_batch else None
+    check_rules(row, stored, only_early=has_invalid_fields, reading_catalog=which)
+
+
+def is_saved_in_bulk(row: Row) -> bool:
+    return isinstance(row, Tool | DiscoveredTool)
+
+
+def save_batch(rows: list[tuple[Row, Row | None]], *, actor: str) -> None:
+    """Store checked rows of one model, each given with its stored version, after calling `lock`.
+
+    The transaction must go on to call `check_saved` for each. So rows may name each other.
+    """
+    if rows and is_saved_in_bulk(rows[0][0]):
+        changes.save_all(rows, actor=actor)
+        return
+    for row, _ in rows:
+        row.new_secret = _issue_and_store(row, actor)
+
+
+def check_saved(row: Row, stored: Row | None, *, has_removals: bool) -> None:
+    """Finish checking a row of a batch, once all are saved. `stored` is the row as it was.
+
+    After removals nothing that it names is taken on trust, though it may have named that before.
+    """
+    check_rules(row, None if has_removals else stored, only_early=False, reading_catalog=True)
+    if has_removals and not is_saved_in_bulk(row):
+        check_rules(row, row, only_early=False, reading_catalog=False)
 
 
 @transaction.atomic
@@ -64,6 +92,10 @@ def save(row: Row, *, actor: str) -> str:
     """
     _lock_owner(row)
     check(row)
+    return _issue_and_store(row, actor)
+
+
+def _issue_and_store(row: Row, actor: str) -> str:
     secret = row.issue() if row._state.adding and hasattr(row, "issue") else ""
     changes.save(row, actor=actor)
     return secret

@@ -89,6 +89,8 @@ def configure(call, tenant, embeddings):
         "ApiKey": {"name": "capped", "budget_usd": 1.5},
         "Webhook": {"name": "hook", "url": url},
         "EmbeddingEndpoint": {"base_url": embeddings.url, "model": "words-8", "api_key": KEY},
+        "IdentityProvider": {"name": "Okta", "issuer": url, "client_id": "a", "client_secret": "b"},
+        "GroupMapping": {"group": "Finance", "reviewer_group": "finance"},
         "Provider": {
             "name": "own",
             "type": "anthropic",
@@ -106,6 +108,8 @@ def configure(call, tenant, embeddings):
     call("saveTool", name=call("listOperations", "bank")["data"][0]["name"], timeout_s=5)
     call("rotateAgentToken", "bot")
     call("saveModelPolicy", allowed_models=None)
+    call("saveSettings", budget_usd=10.5)
+    call("applyConfig", skills=[{"name": "other", "max_steps": 9}])
     notify(call, ids["Webhook"])
 
 

@@ -55,7 +55,7 @@ def run(shop):
 def test_the_model_sees_the_allowed_schema_and_gets_rows_up_to_the_limit(tenant, shop):
     saved = connect(tenant, "postgres", {"url": shop, "tableAllowlist": [*ALLOWED, "typo"]})
     assert "Not found in its schemas: typo" in saved["check"]["message"]
-    assert "url" not in saved["config"] and act(tenant, "test")["ok"]
+    assert saved["config"]["url"] == "${CONNECTOR_CO_URL}" and act(tenant, "test")["ok"]
     result = call(tenant, "query_co", sql="SELECT id, total FROM orders ORDER BY id;")["output"]
     assert (result["columns"], result["rows"][0]) == (["id", "total"], [1, 1.5])
     assert (len(result["rows"]), result["truncated"]) == (200, True)

@@ -36,7 +36,8 @@ def test_a_plain_header_is_sent_shown_and_left_in_the_result(tenant):
     assert call(tenant, "lookup")["output"] == ["production-line", "[secret]"]
     assert tenant.tool_calls()[0]["headers"]["x-env"] == "production"
     [listed] = [each for each in tenant.admin.list("/v1/tools") if each["name"] == "lookup"]
-    assert listed["http"] == {"method": "GET", "url": url, "plain_headers": PLAIN}
+    assert listed["http"]["plain_headers"] == PLAIN
+    assert listed["http"]["headers"] == {"X-Key": "${TOOL_LOOKUP_HEADERS_X_KEY}"}
 
 
 def test_a_secret_parameter_reaches_its_server_whatever_the_model_sends(server, tenant):
@@ -89,7 +90,9 @@ def test_a_mistake_is_named(tenant, http, problem):
 def test_a_connector_sends_both_kinds_in_calls_and_tests(tenant):
     auth = {"plainHeaders": PLAIN, "secretQuery": QUERY}
     saved = connect(tenant, "http", {"baseUrl": tenant.tool_url("shop"), "auth": auth})
-    assert saved["config"]["auth"] == {"plainHeaders": PLAIN}
+    assert saved["config"]["auth"] == auth | {
+        "secretQuery": {"api_key": "${CONNECTOR_CO_AUTH_SECRETQUERY_API_KEY}"}
+    }
     query = answering(["production-line", quote_plus(KEY)])
     made = call(tenant, "call_co", method="GET", path="/a?api_key=mine", query=query)
     assert made["output"] == ["production-line", "[secret]"]

@@ -30,6 +30,7 @@ from skills_app.models import (
     Tier,
     Tool,
 )
+from skills_app.skill_versions import split
 
 MAX_NAMES = 20
 
@@ -129,7 +130,7 @@ def _references(catalog: Catalog) -> Iterator[_Reference]:
             yield from (_Reference(f"The skill {skill} uses", skill, (kind, n)) for n in names)
     for agent in catalog.agents.values():
         for name in agent.skills:
-            yield _Reference(f"The agent {agent} runs", agent, ("skill", name))
+            yield _Reference(f"The agent {agent} runs", agent, ("skill", split(name)[0]))
     for name, tool in catalog.tools.items():
         source, policy = catalog.sources[name], tool.spec.policy
         is_shared = isinstance(source, Connector) and (

@@ -1,5 +1,6 @@
 """What all configuration routes share: list, create or update by name, read and delete."""
 
+import functools
 from typing import Any, ClassVar
 
 from django.core.exceptions import ValidationError
@@ -14,9 +15,16 @@ from rest_framework.response import Response
 from rest_framework.viewsets import ViewSetMixin
 
 from relay_site.api.base import View
+from relay_site.api.configuration import references
+from relay_site.api.configuration.references import Path
 from relay_site.api.fields import Flag, NoUnknownFields, Text
+from sessions_app.auth.callers import Caller
 from sessions_app.errors import not_found
+from sessions_app.fields import SecretField
+from sessions_app.lib.jsontext import Json
 from skills_app.configuration import service as configuration
+
+NOT_EXPANDED = "A reference is not expanded here, so give the value itself."
 
 
 class RowSerializer(NoUnknownFields, serializers.ModelSerializer):
@@ -34,20 +42,80 @@ class RowSerializer(NoUnknownFields, serializers.ModelSerializer):
         return self.update(model(tenant=self.context["view"].caller.tenant), values)
 
     def update(self, row: Any, values: dict[str, Any]) -> Any:
-        actor = self.context["view"].caller.actor
+        self.require_right_to_change(caller := self.context["view"].caller)
         try:
-            row.new_secret = configuration.update(row, self.values_for(row, values), actor=actor)
+            values = self.values_for(row, values)
+            row.new_secret = configuration.update(row, values, actor=caller.actor)
         except ValidationError as error:
-            names = _names_by_source(self)
-            problems: dict[str, list[str]] = {}
-            for field, found in error.message_dict.items():
-                problems.setdefault(names.get(field.split(".")[0], "body"), []).extend(found)
-            raise serializers.ValidationError(problems) from None
+            raise as_body_error(error, self) from None
         return row
+
+    @classmethod
+    def require_right_to_change(cls, caller: Caller) -> None:
+        """For rows that need more than the scope `manage`."""
 
     def values_for(self, row: Any, values: dict[str, Any]) -> dict[str, Any]:
         """The fields to set on the row, for a subclass whose body differs from its model."""
         return values
+
+    def secret_paths(self, body: Json) -> list[Path]:
+        """Where a body holds secrets. Each path leads to a text, or to an object of texts."""
+        return self._secret_fields
+
+    @functools.cached_property
+    def _secret_fields(self) -> list[Path]:
+        model: Any = self.Meta.model
+        secret = {each.name for each in model._meta.fields if isinstance(each, SecretField)}
+        fields = flat_fields(self).items()
+        return [path for path, each in fields if each.source in secret and not each.read_only]
+
+    def owner_of(self, row: Any) -> Path:
+        """How the names of the row's secrets begin."""
+        return str(row._meta.verbose_name), getattr(row, "slug", "") or getattr(row, "name", "")
+
+    def masked(self, row: Any) -> tuple[Json, dict[Path, str]]:
+        """The row with a reference for each of its secrets, and those secrets."""
+        shown, owner = super().to_representation(row), self.owner_of(row)
+        secrets = references.texts_at(shown, self.secret_paths(shown))
+        names = {path: f"${{{references.names_for((*owner, *path))[0]}}}" for path in secrets}
+        return references.with_texts(shown, names), secrets
+
+    def to_representation(self, row: Any) -> Json:
+        return self.masked(row)[0]
+
+    def to_internal_value(self, data: Any) -> Any:
+        problems: Json = {}
+        if isinstance(data, dict):
+            data = self._with_secrets(data, problems)
+        try:
+            values = super().to_internal_value(data)
+        except serializers.ValidationError as error:
+            raise serializers.ValidationError(dict(error.detail) | problems) from None  # type: ignore[arg-type]
+        if problems:
+            raise serializers.ValidationError(problems)
+        return values
+
+    def _with_secrets(self, data: Json, problems: Json) -> Json:
+        """Each reference gets the value that the caller gave for it, or else the stored secret."""
+        given, values = self.context.get("secrets"), {}
+        for place, text in references.texts_at(data, self.secret_paths(data)).items():
+            if not (name := references.name_in(text)):
+                continue
+            try:
+                values[place] = (given or {}).get(name) or self._stored(name, place, data)
+            except LookupError as why:
+                advice = NOT_EXPANDED if given is None else f"Set {name}."
+                problems[".".join(place)] = [f"The secret {name} is missing{why}. {advice}"]
+        return references.with_texts(data, values)
+
+    def _stored(self, name: str, path: Path, data: Json) -> str:
+        row = self.instance
+        shown, secrets = self.masked(row) if row else ({}, {})
+        if path not in secrets or name not in references.names_for((*self.owner_of(row), *path)):
+            raise LookupError("")
+        if not references.has_same_addresses(shown, data, is_whole=not self.partial):
+            raise LookupError(", and the stored one is not sent to another URL")
+        return secrets[path]
 
 
 class NewSecret(serializers.CharField):
@@ -62,12 +130,24 @@ class NewSecret(serializers.CharField):
         raise serializers.SkipField
 
 
-def _names_by_source(serializer: Any, prefix: str = "") -> dict[str, str]:
-    names: dict[str, str] = {}
+def flat_fields(serializer: Any) -> dict[Path, Any]:
+    """By their path in the body. A nested object whose fields are the row's own is opened."""
+    found: dict[Path, Any] = {}
     for name, field in serializer.fields.items():
-        is_nested = field.source == "*" and isinstance(field, serializers.Serializer)
-        names |= _names_by_source(field, f"{name}.") if is_nested else {field.source: prefix + name}
-    return names
+        if field.source == "*" and isinstance(field, serializers.Serializer):
+            found |= {(name, *path): each for path, each in flat_fields(field).items()}
+        else:
+            found[name,] = field
+    return found
+
+
+def as_body_error(error: ValidationError, serializer: Any) -> serializers.ValidationError:
+    """A model's problems, under the names that the body has for its fields."""
+    names = {field.source: ".".join(path) for path, field in flat_fields(serializer).items()}
+    problems: dict[str, list[str]] = {}
+    for field, found in error.message_dict.items():
+        problems.setdefault(names.get(field.split(".")[0], "body"), []).extend(found)
+    return serializers.ValidationError(problems)
 
 
 class Configure(ViewSetMixin, ListModelMixin, View):
@@ -130,6 +210,8 @@ class Configure(ViewSetMixin, ListModelMixin, View):
         return Response(status=204)
 
     def remove(self, row: Any) -> None:
+        if issubclass(serializer := self.get_serializer_class(), RowSerializer):
+            serializer.require_right_to_change(self.caller)
         configuration.delete(row, actor=self.caller.actor)
 
 

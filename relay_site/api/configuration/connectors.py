@@ -12,6 +12,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from relay_site.api.configuration.base import Configure
+from relay_site.api.configuration.references import Path
 from relay_site.api.configuration.tools import POLICY_FIELDS, PolicySerializer
 from relay_site.api.fields import Object, Text
 from relay_site.api.openapi import replies
@@ -22,7 +23,7 @@ from sessions_app.lib.jsontext import Json
 from skills_app.catalog import catalog_of
 from skills_app.configuration import discovery
 from skills_app.models import Connector, DiscoveredTool
-from skills_app.tools.connectors.base import type_of
+from skills_app.tools.connectors.base import connector_types, type_of
 
 
 class ConnectorSerializer(PolicySerializer):
@@ -34,13 +35,21 @@ class ConnectorSerializer(PolicySerializer):
         fields = ("id", "type", "name", "config", "requiresApproval", *POLICY_FIELDS)
 
     def values_for(self, row: Connector, values: dict[str, Any]) -> dict[str, Any]:
-        if row.pk and "config" in values:
+        if self.partial and "config" in values:
             values["config"] = type_of(row).updated(row.config, values["config"])
         return values
 
+    def secret_paths(self, body: Json) -> list[Path]:
+        kind = connector_types().get(str(body.get("type", getattr(self.instance, "type", ""))))
+        return [("config", *path) for path in kind.secret_paths] if kind else []
+
     def to_representation(self, row: Connector) -> dict[str, Any]:
-        config = type_of(row).without_secrets(row.config)
-        return super().to_representation(row) | {"config": config, "check": check_of(row)}
+        return super().to_representation(row) | {"check": check_of(row)}
+
+    def to_internal_value(self, data: Any) -> Any:
+        """A reply can be sent back as it is, with the fields that only report."""
+        reports = ("check", "imported")
+        return super().to_internal_value({k: v for k, v in data.items() if k not in reports})
 
 
 class ConnectorResponse(ConnectorSerializer):

@@ -16,7 +16,7 @@ from skills_app.knowledge.models import EmbeddingEndpoint
 
 
 class EmbeddingEndpointSerializer(RowSerializer):
-    api_key = Text(write_only=True, required=False, allow_blank=True, trim_whitespace=True)
+    api_key = Text(required=False, allow_blank=True, trim_whitespace=True)
 
     class Meta:
         model = EmbeddingEndpoint

@@ -34,10 +34,10 @@ class ProviderFailureSerializer(serializers.ModelSerializer):
 
 
 class ProviderSerializer(RowSerializer):
-    api_key = Text(required=False, allow_blank=True, write_only=True, trim_whitespace=True)
-    headers = Object(required=False, write_only=True)
+    api_key = Text(required=False, allow_blank=True, trim_whitespace=True)
+    headers = Object(required=False)
     plain_headers = Object(required=False)
-    secret_query = Object(required=False, write_only=True)
+    secret_query = Object(required=False)
     models = Items(source="entries", child=Object(), required=False)
     last_failure = ProviderFailureSerializer(read_only=True, allow_null=True)
 

@@ -1,8 +1,8 @@
 """`/v1/tools`."""
 
+import functools
 from typing import Any
 
-import msgspec
 from django.db.models import QuerySet
 from drf_spectacular.utils import extend_schema, extend_schema_view
 from rest_framework import serializers
@@ -10,14 +10,17 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from relay_site.api.configuration.base import Configure, RowSerializer
+from relay_site.api.configuration.people import Reviewers
 from relay_site.api.fields import Flag, Items, NoUnknownFields, Object, Text
+from sessions_app.errors import invalid
+from sessions_app.lib import jsontext
 from skills_app.catalog import catalog_of
 from skills_app.models import Connector, DiscoveredTool, Tool
 from skills_app.tools.base import ToolSpec
 
 POLICY_FIELDS = (
     *("requires_approval", "approval_rule", "approval_ttl_s", "idempotent", "timeout_s"),
-    *("bind", "lookups", "rules", "limits", "redact", "user_token"),
+    *("bind", "lookups", "rules", "limits", "redact", "user_token", "reviewers"),
 )
 
 
@@ -29,6 +32,7 @@ class PolicySerializer(RowSerializer):
     rules = Items(child=Object(), required=False)
     limits = Items(child=Object(), required=False)
     redact = Items(child=Text(), required=False, help_text="Paths to remove from the result.")
+    reviewers = Reviewers(required=False, help_text="Usernames. With none, any reviewer decides.")
 
     def validate(self, values: dict[str, Any]) -> dict[str, Any]:
         if "requiresApproval" in values:
@@ -43,9 +47,9 @@ class PolicySerializer(RowSerializer):
 class HttpSerializer(NoUnknownFields):
     method = serializers.ChoiceField(Tool.METHODS)
     url = Text()
-    headers = Object(required=False, write_only=True)
+    headers = Object(required=False, help_text="Secret. Replies have references for the values.")
     plain_headers = Object(required=False)
-    secret_query = Object(required=False, write_only=True)
+    secret_query = Object(required=False)
 
 
 class ToolSerializer(PolicySerializer):
@@ -107,6 +111,13 @@ class ToolResponse(serializers.Serializer):
     approval_ttl_s = serializers.IntegerField()
     idempotent = Flag()
     timeout_s = serializers.FloatField()
+    bind: Any = Object()
+    lookups = Object()
+    rules = Items(child=Object())
+    limits = Items(child=Object())
+    redact = Items(child=Text())
+    user_token = Text()
+    reviewers = Items(child=Text())
 
 
 @extend_schema_view(
@@ -117,6 +128,34 @@ class Tools(Configure):
     noun = "tool"
     serializer_class: type[PolicySerializer] = ToolSerializer
     sort_key = "name"
+
+    @functools.cached_property
+    def _listed(self) -> dict[str, Any] | None:
+        """How the list shows the tool that the body names, if that is not the tenant's own."""
+        body = self.request.data
+        if "http" in body or "input_schema" not in body:
+            return None
+        catalog, name = (
+            catalog_of(self.caller.tenant.pk, self.caller.tenant.revision),
+            body.get("name"),
+        )
+        if not (tool := catalog.tools.get(str(name))) or isinstance(catalog.sources[name], Tool):
+            return None
+        return _shown(tool.spec, catalog.sources[name], self.get_serializer())
+
+    @property
+    def data(self) -> dict[str, Any]:
+        """An entry of the list is cut down to what was edited in it."""
+        body, listed = super().data, self._listed or {}
+        return {k: v for k, v in body.items() if k == "name" or k not in listed or listed[k] != v}
+
+    def create(self, request: Request) -> Response:
+        if listed := self._listed:
+            if self.data.keys() == {"name"}:
+                return Response(listed)
+            if not self.existing().exists():
+                raise invalid("name", "This tool has the settings of its connector or its code.")
+        return super().create(request)
 
     def existing(self) -> QuerySet[Any]:
         """A body without `http` changes the discovered tool of that name, if there is one."""
@@ -138,14 +177,16 @@ class Tools(Configure):
         )
 
 
-def _shown(spec: ToolSpec, source: object, serializer: ToolSerializer) -> Any:
+def _shown(spec: ToolSpec, source: object, serializer: Any) -> Any:
     if isinstance(source, Tool):
         return serializer.to_representation(source)
+    policy = jsontext.decode(jsontext.encode(spec.policy))
     return {
         "id": None,
         "name": spec.name,
         "description": spec.description,
         "input_schema": spec.input_schema,
         "connector_id": source.slug if isinstance(source, Connector) else None,
-        **{name: msgspec.to_builtins(getattr(spec.policy, name)) for name in POLICY_FIELDS},
+        **{name: policy[name] for name in POLICY_FIELDS},
+        "reviewers": serializer.fields["reviewers"].to_representation(spec.policy.reviewers),
     }

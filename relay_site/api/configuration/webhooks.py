@@ -19,7 +19,7 @@ from skills_app.configuration import service as configuration
 
 
 class WebhookSerializer(RowSerializer):
-    url = Text(write_only=True)
+    url = Text()
     origin = serializers.CharField(read_only=True, help_text="The rest of the URL is secret.")
     app = Text(required=False, allow_null=True, help_text="Only this app's runs. Null: all.")
     events = Texts(required=False)

@@ -13,6 +13,7 @@ from sessions_app.lib.shares import Pacer
 LARGE_BODY_BYTES = 2**16
 MAX_BODY_BYTES = 2**20
 MAX_UPLOAD_BYTES = 32 * 2**20
+MAX_CONFIG_BYTES = 16 * 2**20
 UPLOAD_PATHS = ("/admin/", "/v1/connectors/", "/v1/documents")
 # Parsing and storing this much takes about a tenth of a processor.
 LARGE_BYTES_PER_SECOND = 4 * 2**20
@@ -34,6 +35,8 @@ async def read_body(
         b"content-type", b""
     )
     limit = MAX_UPLOAD_BYTES if is_upload else MAX_BODY_BYTES
+    if scope["path"] == "/v1/config":
+        limit = MAX_CONFIG_BYTES
     body: IO[bytes] = tempfile.SpooledTemporaryFile(MAX_BODY_BYTES) if is_upload else io.BytesIO()  # noqa: SIM115
     announced, more, is_checked = int(headers.get(b"content-length", 0)), True, False
     while (size := max(announced, body.tell())) <= limit:
@@ -46,13 +49,13 @@ async def read_body(
                 others = [each for each in scope["headers"] if each[0] != b"content-length"]
                 scope["headers"] = [*others, (b"content-length", b"%d" % size)]
             if size > LARGE_BODY_BYTES:
-                await _pacer.wait(scope["owner"], min(size, MAX_BODY_BYTES))
+                await _pacer.wait(scope["owner"], min(size, MAX_BODY_BYTES) if is_upload else size)
                 _collect_garbage(size)
             return body
         message = await receive()
         if message["type"] == "http.disconnect":
             raise ConnectionError
-        if body.tell() < MAX_BODY_BYTES:  # the rest of an upload is on disk
+        if not is_upload or body.tell() < MAX_BODY_BYTES:  # the rest of an upload is on disk
             flight.add(len(message.get("body", b"")))
         body.write(message.get("body", b""))
         more = message.get("more_body", False)

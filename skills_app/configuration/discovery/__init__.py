@@ -2,11 +2,24 @@
 
 from skills_app.configuration.discovery.checks import (
     SERVER,
+    Outcome,
+    find,
     import_spec,
     keep,
+    note,
     refresh,
     refresh_due,
     test,
 )
 
-__all__ = ["SERVER", "import_spec", "keep", "refresh", "refresh_due", "test"]
+__all__ = [
+    "SERVER",
+    "Outcome",
+    "find",
+    "import_spec",
+    "keep",
+    "note",
+    "refresh",
+    "refresh_due",
+    "test",
+]

@@ -64,6 +64,20 @@ async def refresh(connector: Connector, *, actor: str) -> None:
     await _check(connector, work, DISCOVERY_SECONDS)
 
 
+async def find(connector: Connector) -> tuple[Discovery | None, Outcome]:
+    """What the server offers, for a connector that need not be saved. Nothing is stored."""
+    found = None
+
+    async def work() -> None:
+        nonlocal found
+        found = await config_of(connector).discover(connector)
+
+    outcome = await _attempt(connector, work, DISCOVERY_SECONDS)
+    if outcome.passed and not found and connector.discovered_at:
+        found = Discovery([])  # It no longer has a spec.
+    return found, outcome
+
+
 async def import_spec(connector: Connector, name: str, data: bytes, *, actor: str) -> Outcome:
     """An uploaded spec takes the place of an earlier one, and of `openApiUrl`.
 
@@ -102,7 +116,7 @@ def _claim_due() -> list[Connector]:
 async def _check(connector: Connector, work: Work, seconds: int) -> None:
     passed, message = await _attempt(connector, work, seconds)
     if message:
-        await _on_thread(_note, connector, passed, message)
+        await _on_thread(note, connector, passed, message)
 
 
 async def _attempt(connector: Connector, work: Work, seconds: int) -> Outcome:
@@ -117,7 +131,7 @@ async def _attempt(connector: Connector, work: Work, seconds: int) -> Outcome:
     return Outcome(passed, head_of(message, config_of(connector).secrets, MAX_MESSAGE_CHARACTERS))
 
 
-def _note(connector: Connector, passed: bool, message: str) -> None:
+def note(connector: Connector, passed: bool, message: str) -> None:
     outcome = {"checked_at": timezone.now(), "check_passed": passed, "check_message": message}
     vars(connector).update(outcome)
     if current(connector):

@@ -16,7 +16,7 @@ _WORDS = {
     **dict.fromkeys(("true", "True", "TRUE"), True),
     **dict.fromkeys(("false", "False", "FALSE"), False),
 }
-_NUMBER = re.compile(r"[-+]?(?:(\d{1,30})|(?:\.\d+|\d+(?:\.\d*)?)(?:[eE][-+]?\d+)?)", re.ASCII)
+NUMBER = re.compile(r"[-+]?(?:(\d{1,30})|(?:\.\d+|\d+(?:\.\d*)?)(?:[eE][-+]?\d+)?)", re.ASCII)
 
 
 @dataclass(slots=True)
@@ -27,6 +27,7 @@ class _Open:
     anchor: str | None
     values_before: int
     items: list[Any] = field(default_factory=list)
+    keys: set[str] = field(default_factory=set)
 
     def close(self) -> Any:
         if not self.is_mapping:
@@ -41,15 +42,21 @@ class _Open:
         return mapping
 
 
-def parse(text: str) -> Any:
-    """Built from libyaml's events. Raises ValueError or YAMLError, which names the fault."""
+def parse(text: str | bytes, *, strict: bool = False, max_values: int = MAX_VALUES) -> Any:
+    """Built from libyaml's events. Raises ValueError or YAMLError, which names the fault.
+
+    With `strict`, whatever would otherwise be dropped is refused, such as a repeated key.
+    """
     stack, count = [_Open(False, None, 0)], 0
     anchors: dict[str | None, tuple[Any, int]] = {}
     for event in yaml.parse(text, yaml.CBaseLoader):
         top = stack[-1]
+        if strict and isinstance(event, yaml.NodeEvent):
+            _refuse_loss(event, top)
         if isinstance(event, yaml.ScalarEvent):
             value = _scalar(event, is_key=top.is_mapping and len(top.items) % 2 == 0)
-            anchors[event.anchor], count = (value, 1), count + 1
+            size = 1 + len(event.value) // 64  # An alias can repeat a long text too.
+            anchors[event.anchor], count = (value, size), count + size
         elif isinstance(event, yaml.CollectionStartEvent):
             stack.append(_Open(isinstance(event, yaml.MappingStartEvent), event.anchor, count))
             if len(stack) > jsontext.MAX_DEPTH + 1:
@@ -60,12 +67,16 @@ def parse(text: str) -> Any:
             anchors[top.anchor] = (value, count - top.values_before)
         elif isinstance(event, yaml.AliasEvent):
             if event.anchor not in anchors:
-                raise ValueError(f"*{event.anchor} has no complete anchor before it")
+                raise _fault(event, f"*{event.anchor} has no complete anchor before it")
             value, count = anchors[event.anchor][0], count + anchors[event.anchor][1]
         else:
             continue
-        if count > MAX_VALUES:
-            raise ValueError(f"with its aliases written out, it has over {MAX_VALUES:,} values")
+        if count > max_values:
+            raise _fault(event, f"with its aliases written out, it has over {max_values:,} values")
+        if strict and (parent := stack[-1]).is_mapping and len(parent.items) % 2:
+            merged = value if isinstance(value, list) else [value]
+            if parent.items[-1] == "<<" and not all(isinstance(each, dict) for each in merged):
+                raise _fault(event, "only a mapping can be merged with <<")
         stack[-1].items.append(value)
     documents = [each for each in stack[0].items if each is not None]
     if len(documents) > 1:
@@ -73,10 +84,25 @@ def parse(text: str) -> Any:
     return documents[0] if documents else None
 
 
+def _refuse_loss(event: Any, top: _Open) -> None:
+    if getattr(event, "tag", None) not in (None, "tag:yaml.org,2002:str"):
+        raise _fault(event, "a tag has no meaning here. Put a text that starts with ! in quotes")
+    if top.is_mapping and len(top.items) % 2 == 0:
+        if not isinstance(event, yaml.ScalarEvent):
+            raise _fault(event, "a key is not text")
+        if event.value in top.keys:
+            raise _fault(event, f"the key {event.value:.60} is repeated")
+        top.keys.add(event.value)
+
+
+def _fault(event: Any, problem: str) -> ValueError:
+    return ValueError(f"{problem} (line {event.start_mark.line + 1})")
+
+
 def _scalar(event: yaml.ScalarEvent, *, is_key: bool) -> Any:
     text = event.value
     if is_key or event.style or event.tag == "tag:yaml.org,2002:str":
         return jsontext.clean_text(text)
-    if len(text) < 40 and (number := _NUMBER.fullmatch(text)):
+    if len(text) < 40 and (number := NUMBER.fullmatch(text)):
         return int(text) if number[1] else jsontext.clean(float(text))
     return _WORDS.get(text, text)

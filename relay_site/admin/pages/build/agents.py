@@ -60,7 +60,9 @@ class AgentAdmin(TenantAdmin):
         return ("agent_id", "name", "description", "kind", *own, *APPS_FIELDS)
 
     def status(self, agent: Any) -> str:
-        if agent.skills and set(agent.skills) - present_catalog(agent.tenant_id).skills.keys():
+        if agent.skills and not all(
+            map(present_catalog(agent.tenant_id).skill_named, agent.skills)
+        ):
             return badge("Skill missing", "bad")
         return badge("Online", "good") if agent.is_online else badge("Offline", "warn")
 

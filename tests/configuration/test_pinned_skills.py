@@ -1,0 +1,39 @@
+"""`name@3` is version 3 of a skill, wherever a skill is named."""
+
+import pytest
+
+from tests.support.client import Client, ok, refusal
+
+
+@pytest.fixture
+def pinned(tenant):
+    version = tenant.skill(prompt="Be old.")["version"]
+    tenant.skill(prompt="Be new.")
+    return f"helper@{version}"
+
+
+def test_every_door_runs_the_named_version(tenant, pinned):
+    tenant.save("agents", agent_id="desk", kind="hosted", skills=[pinned])
+    token = ok(tenant.chat.post("/v1/client-tokens", {"skills": [pinned], "session_id": "t"}), 201)
+    browser, chat = Client(tenant.url, token["token"]), Client(tenant.url, tenant.chat.key)
+    completion = {"model": pinned, "messages": [{"role": "user", "content": "Hi"}]}
+    for send in [
+        lambda: chat.say("Hi", "a", skills=[pinned]),
+        lambda: chat.say("Hi", "b", agent="desk"),
+        lambda: ok(chat.post("/v1/chat/completions", completion)),
+        lambda: browser.say("Hi", "t"),
+    ]:
+        tenant.chat.say("Hi")
+        assert "Be new." in tenant.last_request().system
+        send()
+        assert "Be old." in tenant.last_request().system
+    assert refusal(browser.send("Hi", "t", skills=["helper"])) == (403, "forbidden")
+
+
+@pytest.mark.once
+def test_a_version_must_exist_and_passes_by_no_restriction(tenant, pinned):
+    for name in "helper@99", "helper@0", "helper@", "other@1":
+        assert refusal(tenant.chat.send("Hi", skills=[name])) == (404, "skill_not_found")
+    assert refusal(tenant.chat.send("Hi", skills=[pinned, "helper"])) == (400, "invalid_body")
+    tenant.skill(allowed_apps=[])
+    assert refusal(tenant.chat.send("Hi", skills=[pinned])) == (403, "forbidden")
