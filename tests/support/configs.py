@@ -75,6 +75,7 @@ def shop(url, reviewer):
             "model": "e",
             "api_key": "${EMBEDDING_ENDPOINT_API_KEY}",
         },
+        "transcription_endpoint": {"base_url": url, "model": "t", "usd_per_minute": 0.006},
         "model_policy": {"fast": "own/small", "allowed_models": ["own/small"]},
         "providers": [
             {"name": "own", "type": "openai", "base_url": url, "models": [model]}

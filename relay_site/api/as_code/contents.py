@@ -17,6 +17,7 @@ from relay_site.api.configuration import (
     skills,
     tenant,
     tools,
+    transcription,
     webhooks,
 )
 from relay_site.api.fields import Text
@@ -76,6 +77,10 @@ class Settings(_AlwaysThere):
 
 class EmbeddingEndpoint(Section):
     key, routes, is_single = "embedding_endpoint", embeddings.EmbeddingEndpoints, True
+
+
+class TranscriptionEndpoint(Section):
+    key, routes, is_single = "transcription_endpoint", transcription.TranscriptionEndpoints, True
 
 
 class Connectors(Section):
@@ -175,6 +180,7 @@ SECTIONS: list[type[Section]] = [
     Providers,
     ModelPolicySection,
     EmbeddingEndpoint,
+    TranscriptionEndpoint,
     Connectors,
     Tools,
     DiscoveredTools,

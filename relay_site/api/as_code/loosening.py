@@ -79,7 +79,8 @@ _TESTS: dict[str, dict[str, Test]] = {
     "agent": _harmless("name", "description") | {"skills": _gains, "allowed_apps": _gains},
     "webhook": {"events": _gains, "enabled": _switched_on},
     "identity_provider": _harmless("name"),
-    **{kind: {} for kind in ("provider", "embedding_endpoint", "group_mapping")},
+    **{kind: {} for kind in ("provider", "group_mapping")},
+    **{kind: {} for kind in ("embedding_endpoint", "transcription_endpoint")},
     "settings": _harmless("time_zone")
     | {"budget_usd": _raised, "retention_days": _raised}
     | {"requires_second_factor": _dropped, "required_provider": _dropped},

@@ -10,7 +10,7 @@ from skills_app.models.transcription import TranscriptionEndpoint
 
 
 class TranscriptionEndpointSerializer(RowSerializer):
-    api_key = Text(write_only=True, required=False, allow_blank=True, trim_whitespace=True)
+    api_key = Text(required=False, allow_blank=True, trim_whitespace=True)
 
     class Meta:
         model = TranscriptionEndpoint
