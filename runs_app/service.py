@@ -45,7 +45,7 @@ from sessions_app.lib.ids import new_id
 from sessions_app.lib.jsontext import Json
 from sessions_app.models import Session, Tenant
 from sessions_app.models.keys import digest_of
-from sessions_app.parts import TextPart
+from sessions_app.parts import Part, TextPart
 from sessions_app.tenants import OPERATOR, revoke_key
 from skills_app.catalog import catalog_of, present_catalog
 from skills_app.context.base import Question
@@ -434,11 +434,17 @@ def discover(caller: Caller) -> list[Json]:
 
 
 def prepare_event(
-    caller: Caller, agent_id: str, envelope: Envelope, client_id: str | None, **options: Any
+    caller: Caller,
+    agent_id: str,
+    envelope: Envelope,
+    client_id: str | None,
+    files: list[Part],
+    **options: Any,
 ) -> PreparedRun:
     """`options` holds any of `user_id`, `claims`, `user_tokens`, `output_schema` and `replaces`."""
+    text = [] if files and envelope.is_blank else [TextPart(envelope.prompt_and_context()[0])]
     request = RunRequest(
-        parts=[TextPart(envelope.prompt_and_context()[0])],
+        parts=[*files, *text],
         session=envelope.session_name(agent_id, caller.app.name),
         agent=agent_id,
         payload=envelope.for_storage(),
@@ -481,6 +487,7 @@ def erase_user(tenant: Tenant, user_id: str) -> Erasure:
     begun = erasure.begin(tenant.pk, tenant.sessions.filter(user_id=user_id).exclude(user_id=""))
     # The user's runs have been stopped by now, so nothing more is counted for them.
     user_limits.erase_counts(tenant.pk, user_id)
+    erasure.erase_files_of(tenant, user_id)
     return begun
 
 

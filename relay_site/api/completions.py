@@ -14,8 +14,9 @@ from rest_framework.response import Response
 
 from relay_site.api.base import View
 from relay_site.api.completion_output import ToolChoice, forced_function, output_schema_of
+from relay_site.api.content import JsonWithFiles, given_in, is_blank, stored
 from relay_site.api.fields import Flag, Items, Object, Text
-from relay_site.api.messages import EndUser, evidence_of, parts_from_client, run_request_of
+from relay_site.api.messages import EndUser, evidence_of, run_request_of
 from relay_site.api.openapi import replies
 from relay_site.api.openapi.annotations import EVENT_STREAM, IDEMPOTENCY_KEY
 from relay_site.http.handoff import Handoff
@@ -40,7 +41,7 @@ INSTRUCTING, CONVERSING = ("system", "developer"), ("user", "assistant")
 class _Content(serializers.JSONField):
     def to_internal_value(self, content: Any) -> Any:
         try:
-            return parts_from_client(content)
+            return given_in(content)
         except ValueError as error:
             raise serializers.ValidationError(str(error)) from None
 
@@ -48,7 +49,9 @@ class _Content(serializers.JSONField):
 class CompletionMessage(serializers.Serializer):
     role = serializers.ChoiceField([*INSTRUCTING, *CONVERSING, "tool", "function"])
     content = _Content(
-        required=False, allow_null=True, help_text="A text, or a list of text parts."
+        required=False,
+        allow_null=True,
+        help_text="A text, or a list of text, image_url, file and input_audio parts.",
     )
     tool_call_id = Text(required=False, allow_null=True, allow_blank=True)
 
@@ -85,21 +88,38 @@ class ChatCompletionBody(EndUser):
     response_format = Object(required=False, allow_null=True)
 
     def validate_messages(self, messages: list[Json]) -> list[Json]:
-        """Put instructions before the conversation, and join consecutive messages of one role.
+        """Keep the messages that say something.
 
         If the messages end with tools' results, only those are kept. Their run has the rest.
         """
         others = [each for each in messages if each["role"] not in INSTRUCTING]
         if results := list(takewhile(lambda each: each["role"] == "tool", reversed(others))):
-            return results
-        if not (others and others[-1]["role"] == "user" and _has_text(others[-1])):
+            return _without_files(results)
+        if not (others and others[-1]["role"] == "user" and _has_content(others[-1])):
             raise serializers.ValidationError("The last message must be the user's, and not blank.")
-        said = list(filter(_has_text, messages))
-        return _instructions_in(said) + _conversation_in(said)
+        said = [each for each in messages if each["role"] in (*INSTRUCTING, *CONVERSING)]
+        said = list(filter(_has_content, said))
+        _without_files([each for each in said if each["role"] != "user"])
+        return said
 
 
-def _has_text(message: Json) -> bool:
-    return bool(text_of(message.get("content") or []).strip())
+def _without_files(messages: list[Json]) -> list[Json]:
+    parts = (part for each in messages for part in each.get("content") or ())
+    if not all(isinstance(part, TextPart) for part in parts):
+        raise serializers.ValidationError("Only a user's message may hold files.")
+    return messages
+
+
+def _has_content(message: Json) -> bool:
+    return not is_blank(message.get("content") or [])
+
+
+def _transcript_of(caller: Caller, body: Json) -> list[Json]:
+    """Put instructions before the conversation, and join consecutive messages of one role."""
+    messages = body["messages"]
+    contents = stored(caller, body.get("user_id") or "", [each["content"] for each in messages])
+    said = [each | {"content": parts} for each, parts in zip(messages, contents, strict=True)]
+    return _instructions_in(said) + _conversation_in(said)
 
 
 def _instructions_in(messages: list[Json]) -> list[Json]:
@@ -121,6 +141,7 @@ def _joined(role: str, messages: Iterable[Json]) -> Json:
 
 class ChatCompletions(View):
     scopes = ("chat",)
+    parser_classes = (JsonWithFiles,)
 
     @extend_schema(
         operation_id="createChatCompletion",
@@ -131,12 +152,11 @@ class ChatCompletions(View):
     )
     def post(self, request: Request) -> Handoff:
         body = self.body(ChatCompletionBody)
-        *history, last = body["messages"]
-        if last["role"] == "tool":
+        if body["messages"][-1]["role"] == "tool":
             return self._resume(body)
-        fields = (
-            body | _recipient(self.caller, body["model"]) | {"parts": parts_of(last["content"])}
-        )
+        recipient = _recipient(self.caller, body["model"])
+        *history, last = _transcript_of(self.caller, body)
+        fields = body | recipient | {"parts": parts_of(last["content"])}
         limits = filter(None, (body.get("max_tokens"), body.get("max_completion_tokens")))
         run_request = replace(
             run_request_of(request, fields, None, history or None),

@@ -74,7 +74,8 @@ def given_in(content: Any) -> list[Given]:
 
 def _tidied(given: list[Any]) -> list[Any]:
     """Neighbouring texts become one. Model APIs refuse a blank text, even beside a file."""
-    return [each for each in joined(given, "\n") if not is_blank([each])]
+    parts = joined(given, "\n")
+    return [each for each in parts if not isinstance(each, TextPart) or each.text.strip()]
 
 
 def _given(item: Any) -> Given:

@@ -20,7 +20,7 @@ from runs_app.repeats import Evidence
 from sessions_app.auth.callers import Caller
 from sessions_app.errors import invalid
 from sessions_app.models.sessions import MAX_NAME_LENGTH
-from sessions_app.parts import Part, TextPart, joined
+from sessions_app.parts import TextPart
 
 MAX_SKILLS = 32
 MAX_IDEMPOTENCY_KEY = 255
@@ -128,19 +128,3 @@ class SendMessage(View):
         prepared = service.prepare(self.caller, run_request).repeatable(evidence_of(request))
         format = Sse if body["stream"] else JsonReply
         return Handoff(MessageConsumer(prepared, format, body.get("on_disconnect")))
-
-
-def parts_from_client(content: Any) -> list[Part]:
-    """The parts of a message that a client sent as a string or as a list of typed objects.
-
-    Raises ValueError for anything but text. A client's JSON must never go to `parts_of`, which
-    would trust the file ids and token counts in it.
-    """
-    parts: list[Part] = []
-    for item in content if isinstance(content, list) else [{"type": "text", "text": content}]:
-        match item:
-            case {"type": "text", "text": str(text)}:
-                parts.append(TextPart(text))
-            case _:
-                raise ValueError("Only text is supported: a text, or parts of type text.")
-    return joined(parts, "\n")

@@ -7,6 +7,7 @@ from relay_site.api import (
     client_tokens,
     completions,
     feedback,
+    files,
     profiles,
     runs,
     sessions,
@@ -25,6 +26,7 @@ from relay_site.api.configuration.reviewer_groups import ReviewerGroups
 from relay_site.api.configuration.skills import Skills
 from relay_site.api.configuration.tenant import GroupMappings, IdentityProviders, SettingsView
 from relay_site.api.configuration.tools import Tools
+from relay_site.api.configuration.transcription import TranscriptionEndpoints
 from relay_site.api.configuration.webhooks import Webhooks
 
 urlpatterns = [
@@ -41,6 +43,9 @@ urlpatterns = [
     path("runs/<id>/confirm", approvals.Confirm.as_view()),
     path("runs/<id>/tool-results", approvals.ToolResults.as_view()),
     path("approvals", approvals.Approvals.as_view()),
+    path("files", files.Files.as_view()),
+    path("files/<id>", files.FileDetail.as_view()),
+    path("files/<id>/content", files.FileBytes.as_view()),
     path("client-tokens", client_tokens.ClientTokens.as_view()),
     path("ui/chat", ui_chat.UiChat.as_view()),
     path("ui/chat/<id>/stream", ui_chat.UiChatStream.as_view()),
@@ -66,6 +71,7 @@ urlpatterns = [
     path("collections", Collections.as_view()),
     path("search", Search.as_view()),
     *EmbeddingEndpoints.routes("embedding-endpoints"),
+    *TranscriptionEndpoints.routes("transcription-endpoints"),
     *IdentityProviders.routes("identity-providers"),
     *GroupMappings.routes("group-mappings"),
     path("settings", SettingsView.as_view()),

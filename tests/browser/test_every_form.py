@@ -48,6 +48,7 @@ def furnished(tenant):
     tenant.save("agents", agent_id="remote", kind="connected")
     tenant.save("webhooks", name="hook", url=tenant.tool_url("hook"))
     tenant.save("embedding-endpoints", base_url=tenant.tool_url("v1"), model="small")
+    tenant.save("transcription-endpoints", base_url=tenant.tool_url("v1"), model="small")
     connect(tenant, "http", {"baseUrl": tenant.tool_url("v1")})
     spec = {"file": (ROOT / "tests/fuzz/pets.yaml").read_bytes()}
     tenant.admin.http.post("/v1/connectors/co/spec", files=spec).raise_for_status()

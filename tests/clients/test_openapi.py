@@ -87,6 +87,7 @@ def rows_to_fuzz(tenant):
     url = tenant.tool_url("anything")
     tenant.save("webhooks", name="hook", url=url)
     tenant.save("embedding-endpoints", base_url=url, model="any")
+    tenant.save("transcription-endpoints", base_url=url, model="any")
     tenant.save(
         "providers", name="own", type="anthropic", base_url=tenant.stand_in.url, api_key="k"
     )
@@ -95,7 +96,7 @@ def rows_to_fuzz(tenant):
     kinds = "sessions runs skills connectors agents providers apps api-keys webhooks documents"
     ids = {
         f"/v1/{kind}/": str(tenant.admin.list(f"/v1/{kind}")[0]["id"])
-        for kind in (*kinds.split(), "embedding-endpoints", "models")
+        for kind in (*kinds.split(), "embedding-endpoints", "transcription-endpoints", "models")
     }
     ids["/v1/tools/"] = str(tenant.save("tools", name="pay")["id"])
     return ids | {"/v1/ui/chat/": "their-session", "/v1/users/": "their-user"}

@@ -73,6 +73,7 @@ def converse(call, tenant):
     call("createChatCompletion", model="helper", messages=messages)
     call("getModel", "helper")
     call("createClientToken")
+    call("getFile", call("uploadFile", files={"file": ("a.txt", b"A note.")})["id"])
     call("setProfile", "ada", tier="gold")
     call("getProfile", "ada")
 
@@ -91,6 +92,7 @@ def configure(call, tenant, embeddings):
         "EmbeddingEndpoint": {"base_url": embeddings.url, "model": "words-8", "api_key": KEY},
         "IdentityProvider": {"name": "Okta", "issuer": url, "client_id": "a", "client_secret": "b"},
         "GroupMapping": {"group": "Finance", "reviewer_group": "finance"},
+        "TranscriptionEndpoint": {"base_url": url, "model": "whisper-1"},
         "Provider": {
             "name": "own",
             "type": "anthropic",

@@ -54,5 +54,6 @@ BODIES: dict[str, Json] = {
     "saveApiKey": {"name": "example", "scopes": ["chat"]},
     "saveWebhook": {"name": "example", "url": "https://app.example.com/hooks", "enabled": False},
     "searchDocuments": {"query": "How long do refunds take?", "collections": ["handbook"]},
+    "saveTranscriptionEndpoint": {"base_url": "https://models.example.com/v1", "model": "example"},
     "saveEmbeddingEndpoint": {"base_url": "https://models.example.com/v1", "model": "example"},
 }

@@ -14,7 +14,9 @@ LARGE_BODY_BYTES = 2**16
 MAX_BODY_BYTES = 2**20
 MAX_UPLOAD_BYTES = 32 * 2**20
 MAX_CONFIG_BYTES = 16 * 2**20
-UPLOAD_PATHS = ("/admin/", "/v1/connectors/", "/v1/documents")
+UPLOAD_PATHS = ("/admin/", "/v1/connectors/", "/v1/documents", "/v1/files")
+# Their JSON may hold files. Their parser applies the usual limit to the rest of it.
+INLINE_FILE_PATHS = ("/v1/chat/completions", "/v1/ui/chat")
 # Parsing and storing this much takes about a tenth of a processor.
 LARGE_BYTES_PER_SECOND = 4 * 2**20
 FULL_COLLECTION_BYTES = 64 * 2**20
@@ -34,7 +36,8 @@ async def read_body(
     is_upload = scope["path"].startswith(UPLOAD_PATHS) and b"multipart/" in headers.get(
         b"content-type", b""
     )
-    limit = MAX_UPLOAD_BYTES if is_upload else MAX_BODY_BYTES
+    has_files = is_upload or scope["path"] in INLINE_FILE_PATHS
+    limit = MAX_UPLOAD_BYTES if has_files else MAX_BODY_BYTES
     if scope["path"] == "/v1/config":
         limit = MAX_CONFIG_BYTES
     body: IO[bytes] = tempfile.SpooledTemporaryFile(MAX_BODY_BYTES) if is_upload else io.BytesIO()  # noqa: SIM115
@@ -49,7 +52,7 @@ async def read_body(
                 others = [each for each in scope["headers"] if each[0] != b"content-length"]
                 scope["headers"] = [*others, (b"content-length", b"%d" % size)]
             if size > LARGE_BODY_BYTES:
-                await _pacer.wait(scope["owner"], min(size, MAX_BODY_BYTES) if is_upload else size)
+                await _pacer.wait(scope["owner"], min(size, MAX_BODY_BYTES) if has_files else size)
                 _collect_garbage(size)
             return body
         message = await receive()

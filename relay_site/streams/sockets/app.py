@@ -11,6 +11,7 @@ from runs_app import service
 from runs_app.envelopes import Envelope
 from runs_app.events.follow import Follower
 from runs_app.events.types import LAST
+from runs_app.files.service import MAX_ATTACHMENTS, parts_for
 from runs_app.models import Run
 from sessions_app.auth.callers import Caller, authenticate
 from sessions_app.database import in_thread
@@ -77,12 +78,15 @@ class AppSocket(Socket[Caller]):
         agent_id, client_id = _id_in(frame, "agent_id"), frame.get("client_id")
         key = None if client_id is None else _id_in(frame, "client_id")
         self._check_open_events()
-        prepared = await in_thread(
-            lambda: service.prepare_event(
-                self.authenticate(), agent_id, _envelope_in(frame, text), key, **_options_in(frame)
+
+        def prepare() -> service.PreparedRun:
+            caller, envelope = self.authenticate(), _envelope_in(frame, text)
+            files = parts_for(caller, _attachments_in(frame))
+            return service.prepare_event(
+                caller, agent_id, envelope, key, files, **_options_in(frame)
             )
-        )
-        run = await service.start(prepared)
+
+        run = await service.start(await in_thread(prepare))
         replies = Replies(run, self.caller.app.name)
         if run.id not in self._following:
             self._follow(replies)
@@ -145,6 +149,14 @@ def _id_in(frame: Json, field: str) -> str:
     if not (value := frames.text_in(frame, field, MAX_ID)):
         raise invalid(field, "This field may not be blank.")
     return value
+
+
+def _attachments_in(frame: Json) -> list[str]:
+    if (ids := frame.get("attachments")) is None:
+        return []
+    if isinstance(ids, list) and len(ids) <= MAX_ATTACHMENTS and {*map(type, ids)} <= {str}:
+        return [id[:MAX_ID] for id in ids]
+    raise invalid("attachments", f"Give a list of at most {MAX_ATTACHMENTS} ids of files.")
 
 
 def _options_in(frame: Json) -> Json:
