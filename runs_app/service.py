@@ -300,7 +300,8 @@ def open_session(
 
 
 def sessions_of(caller: Caller) -> QuerySet[Session]:
-    own = Session.objects.filter(app=caller.app, name__isnull=False)
+    # With `name__isnull=False`, SQLite would scan the index of names and not use that of users.
+    own = Session.objects.filter(app=caller.app).exclude(name=None)
     if not (token := caller.token_claims):
         return own
     own = own.filter(user_id=token.user_id)

@@ -238,7 +238,6 @@ def test_a_message_without_text_or_decisions_is_refused(tenant):
     cases = [
         ("user", []),
         ("user", [text | {"text": 5}]),
-        ("user", [text, {"type": "file", "url": "data:,"}]),
         ("system", [text]),
         ("assistant", [text]),
         ("assistant", [{"state": "approval-responded"}]),

@@ -30,6 +30,8 @@ def test_a_skill_draws_on_its_own_collections_and_replies_name_the_documents(
     assert "salary" not in message
     [resolved] = payloads(tenant.chat.stream("Refunds?", "two").finish(), "context_resolved")
     assert resolved["documents"] == documents
+    source = tenant.chat.list("/v1/ui/chat/two/messages")[1]["parts"][0]
+    assert (source["type"], source["title"]) == ("source-document", "returns.md")
     assert tenant.chat.say("Hello", "three")["context"] == {"sources": []}
 
     searching = script(use("search_knowledge", query="automobile"), {"text": "In May."})

@@ -1,7 +1,9 @@
 """Feedback shows on its run, filters runs, and adds up to a rate for each skill version."""
 
-from runs_app.models import Feedback
+from relay_site.admin.base.rendering import url_of
+from runs_app.models import Feedback, Run
 from tests.support.client import ok, refusal
+from tests.support.pages import Visitor
 
 
 def rate(client, run_id, rating, **fields):
@@ -40,3 +42,19 @@ def test_erasure_removes_the_comment_and_no_other_can_follow(tenant):
     ok(tenant.admin.delete("/v1/users/ada"), 204)
     assert refusal(rate(tenant.admin, run_id, 1, comment="Late.")) == (404, "run_not_found")
     assert Feedback.objects.values_list("rating", "comment").get(run=run_id) == (-1, "")
+
+
+def test_the_admin_shows_feedback_and_replaced_turns(tenant, outsider):
+    old = tenant.chat.say("About pears")["run_id"]
+    new = tenant.chat.say("About figs", replaces=old)["run_id"]
+    ok(rate(tenant.chat, old, -1, comment="<b>Wrong.</b>"))
+    ok(rate(tenant.chat, new, 1))
+    ok(rate(outsider.chat, outsider.chat.say("About plums")["run_id"], -1))
+    admin = Visitor.member(tenant)
+    [row] = admin.get(url_of(Run), rating=-1).texts("#result_list tbody tr")
+    assert "About pears" in row and "replaced" in row
+    page = admin.get(url_of(Run(pk=old)))
+    assert "Negative <b>Wrong.</b>" in page.texts(".r-facts dd")
+    assert url_of(Run(pk=new)) in page.html
+    assert admin.get(url_of(tenant.row.sessions.get())).texts(".r-chat .r-badge") == ["replaced"]
+    assert "50% positive, of 2 ratings" in admin.get(url_of(tenant.row.skills.get(), "versions"))
