@@ -82,6 +82,13 @@ class Conversation:
         calls = ToolCall.objects.filter(run__session_id=self.approval.run.session_id)
         return set(calls.hidden_from(self.user_id).values_list("block_id", flat=True))
 
+    @cached_property
+    def _names(self) -> dict[tuple[str, str], str]:
+        calls = ToolCall.objects.filter(run__session_id=self.approval.run.session_id)
+        return {
+            (run, id): name for run, id, name in calls.values_list("run_id", "block_id", "name")
+        }
+
     def _line(self, message: Message, block: Json) -> ShownMessage | None:
         match block["type"]:
             case "tool_use":
@@ -109,4 +116,6 @@ class Conversation:
             return ShownMessage(
                 "aside", "A call that only other reviewers see", "Its tool names them."
             )
-        return ShownMessage("aside", f"Asks to call {block['name']}", block["input"])
+        # A model with many tools calls them all through one, which says nothing to a reviewer.
+        name = self._names.get((message.run_id, block["id"]), block["name"])
+        return ShownMessage("aside", f"Asks to call {name}", block["input"])

@@ -46,9 +46,7 @@ class ToolCalls:
 
     def request(self, block: Json) -> ToolCall:
         """Record the call that a `tool_use` block asks for. Commit it before calling `advance`."""
-        name, input, run = block["name"], block["input"], self._run
-        if (offer := self._plan.offers.get(name)) and isinstance(input, dict):
-            name, input = offer.spec.name, offer.real_input(input)
+        (name, input), run = self._plan.real_call(block["name"], block["input"]), self._run
         call = ToolCall(
             id=new_id("tc"),
             run_id=run.id,
@@ -91,6 +89,8 @@ class ToolCalls:
         """None if the tool has been deleted, or if the model called one that it was not offered."""
         if not is_lookup and (spec := self._plan.client_spec_of(name)):
             return ToolPolicy(spec, ClientTool(spec), self._run.tenant_id)
+        if not is_lookup and self._plan.pair and (own := self._plan.pair.tools.get(name)):
+            return ToolPolicy(own.spec, own, self._run.tenant_id)
         tool = self._execution.catalog.tools.get(name)
         planned = self._plan.spec_of(name) or (tool.spec if tool and is_lookup else None)
         tokens = self._run.user_tokens or {}
@@ -221,6 +221,8 @@ class ToolCalls:
         """The call's policy as it is now, if a verdict based on `before` is still valid."""
         if self._run.cancel_requested or self._is_key_revoked:
             return None
+        if self._plan.pair and before.tool in self._plan.pair.tools.values():
+            return before  # They belong to the plan, which never changes.
         policy = self.policy_of(before.planned.name, is_lookup=True)
         is_same = policy and (policy.tool.spec, policy.target) == (before.tool.spec, before.target)
         return policy if is_same else None

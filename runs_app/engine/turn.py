@@ -33,7 +33,7 @@ from skills_app.context.resolver import resolve
 
 # Raise it whenever stored plans or messages are shown to models differently. Earlier thinking is
 # bound to the old form, and is then dropped.
-PROMPT_FORMAT = 2
+PROMPT_FORMAT = 3
 
 
 async def drive(execution: Execution) -> None:
@@ -211,7 +211,7 @@ class Turn:
         uses = [block for block in answer.blocks if block["type"] == "tool_use"]
         if run.tokens_left:
             run.tokens_left = max(run.tokens_left - answer.counts["tokens_out"], 0)
-        may_go_on = run.tool_rounds < self._plan.max_steps and run.tokens_left != 0
+        may_go_on = self._has_rounds_left() and run.tokens_left != 0
         if answer.stop == "tool_use" and uses and may_go_on:
             run.tool_rounds += 1
             if typed:
@@ -235,6 +235,18 @@ class Turn:
             out_of_rounds if answer.stop == "tool_use" else answer.stop or "stop"
         )
         return False
+
+    def _has_rounds_left(self) -> bool:
+        """Up to `max_steps` rounds that only searched for tools are not counted."""
+        run, most, searches = self._run, self._plan.max_steps, 0
+        if run.tool_rounds >= most and (pair := self._plan.pair):
+            rounds = (
+                {block["name"] for block in message.content if block["type"] == "tool_use"}
+                for message in self._transcript.window
+                if message.run_id == run.id
+            )
+            searches = sum(names == {pair.search.spec.name} for names in rounds)
+        return run.tool_rounds - min(searches, most) < most
 
     def _end_cancelled(self) -> None:
         self._add_prompt()

@@ -45,7 +45,12 @@ class Demo(Provider):
             answer.blocks = [{"type": "tool_use", "id": new_id("toolu"), **call} for call in calls]
             answer.stop = "tool_use"
             return
-        elif named := _CALL.match(prompt):
+        elif (named := _CALL.match(prompt)) and "call_tool" in offered:  # The skill has many tools.
+            call = {"name": "call_tool", "input": _calls_for(prompt, {})[0]}
+            answer.blocks = [{"type": "tool_use", "id": new_id("toolu"), **call}]
+            answer.stop = "tool_use"
+            return
+        elif named:
             text = f"I have no tool named {named[1]}. My tools are: {', '.join(offered) or 'none'}."
         else:
             text = HELP

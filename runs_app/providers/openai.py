@@ -24,7 +24,6 @@ from sessions_app.lib import jsontext
 from sessions_app.lib.jsontext import Json
 from sessions_app.parts import FILE_TYPES, text_block
 
-MAX_TOOLS = 128
 TOKENS_PER_FILE = 1600
 
 # These vendors' newer models need `max_completion_tokens`. Ollama reads only `max_tokens`.
@@ -78,20 +77,10 @@ class OpenAIStyle(Remote):
         headers = {"Authorization": f"Bearer {key}"} if key else {}
         if key and "api-version=" in self.endpoint.base_url:  # Azure's dated APIs read this one.
             headers["api-key"] = key
-        try:
-            async with self.post(path, headers, data, on_done) as events:
-                # Usage arrives last, so without an estimate an interrupted call would be free.
-                answer.tokens_in = _likely_tokens_of(body, len(data))
-                yield events
-        except ProviderError as error:
-            count = len(body.get("tools", ()))
-            if count > MAX_TOOLS and re.search(rf"tools.{{0,200}}\b{MAX_TOOLS}\b", error.detail):
-                raise ProviderError(
-                    f"This model takes at most {MAX_TOOLS} tools, and the message's skills have "
-                    f"{count}. Give the skills fewer tools, or name fewer skills.",
-                    detail=error.detail,
-                ) from None
-            raise
+        async with self.post(path, headers, data, on_done) as events:
+            # Usage arrives last, so without an estimate an interrupted call would be free.
+            answer.tokens_in = _likely_tokens_of(body, len(data))
+            yield events
 
 
 class OpenAI(OpenAIStyle):

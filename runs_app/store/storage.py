@@ -109,7 +109,7 @@ def _size_of_request(prepared: PreparedRun) -> int:
         len(jsontext.encode([request.prompt, request.payload, request.history])) + 4 * BYTES_PER_ROW
     )
     size += len(jsontext.encode(prepared.output_schema)) if prepared.output_schema else 0
-    return size + (plan.size if plan and not plan.is_stored else 0)
+    return size + (plan.stored_size if plan and not plan.is_stored else 0)
 
 
 def _size_of_row(row: bulk.Row) -> int:

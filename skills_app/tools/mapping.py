@@ -1,5 +1,6 @@
 """Adapts a tool's name and schema to what model APIs accept, and maps its calls' input back."""
 
+import functools
 import hashlib
 import re
 from collections import defaultdict
@@ -28,8 +29,19 @@ class Offer:
 
     spec: ToolSpec
     name: str
-    schema: Json
-    real_keys: dict[str, str]
+
+    @functools.cached_property
+    def _mapped(self) -> tuple[Json, dict[str, str]]:
+        """It is worked out on first use, since most of a thousand tools are never shown."""
+        return _mapped(self.spec)
+
+    @property
+    def schema(self) -> Json:
+        return self._mapped[0]
+
+    @property
+    def real_keys(self) -> dict[str, str]:
+        return self._mapped[1]
 
     def real_input(self, input: Json) -> Json:
         return {self.real_keys.get(key, key): value for key, value in input.items()}
@@ -38,7 +50,7 @@ class Offer:
 def offers(specs: list[ToolSpec]) -> dict[str, Offer]:
     """The tools, by the names under which the model calls them."""
     names = aliases([spec.name for spec in specs], _BAD_IN_NAME)
-    return {names[spec.name]: _offer(spec, names[spec.name]) for spec in specs}
+    return {names[spec.name]: Offer(spec, names[spec.name]) for spec in specs}
 
 
 def aliases(names: list[str], bad: re.Pattern[str]) -> dict[str, str]:
@@ -56,7 +68,8 @@ def aliases(names: list[str], bad: re.Pattern[str]) -> dict[str, str]:
     return found
 
 
-def _offer(spec: ToolSpec, name: str) -> Offer:
+def _mapped(spec: ToolSpec) -> tuple[Json, dict[str, str]]:
+    """The schema for the model, and the real name of each property that has an alias in it."""
     root = as_2020_12(spec.unbound.input_schema)
     properties, required = _flatten(root, root, set())
     keys = aliases(list(properties), _BAD_IN_KEY)
@@ -69,7 +82,7 @@ def _offer(spec: ToolSpec, name: str) -> Offer:
     }
     if required:
         schema["required"] = [keys.get(key, key) for key in dict.fromkeys(required)]
-    return Offer(spec, name, schema, {alias: key for key, alias in keys.items() if alias != key})
+    return schema, {alias: key for key, alias in keys.items() if alias != key}
 
 
 def _named(schema: Any, key: str, alias: str) -> Any:

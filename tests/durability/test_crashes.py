@@ -11,6 +11,7 @@ from runs_app.models import Run, Spend
 from tests.support.client import ok
 from tests.support.scripts import script, together, use, words
 from tests.support.sse import names, shown_text
+from tests.support.tool_search import many_tools, through
 
 LEASE = {"RELAY_LEASE_SECONDS": 2}
 TOOLS = {
@@ -42,6 +43,10 @@ def start_runs(site, server, gate):
     case("client", use("locate"), {"text": "After."}, skill={"client_tools": [{"name": "locate"}]})
     tries = ({"text": "No list."}, {"text": "[1]", **held})
     case("typed", use("quick"), *tries, skill={"output_schema": {"type": "array"}})
+    searching = cases["searching"] = site.tenant(server)
+    many_tools(searching, **held)
+    steps = use("search_tools", query="report"), through("co_report1"), {"text": "After."}
+    searching.run_id = searching.chat.queue(script(*steps), session_id="main")
     answering = case("answering", use("quick"), {"words": 9, "hold_after": 4, **held})
     answering.waiting_id = answering.chat.queue(script({"text": "Next."}), session_id="main")
 
@@ -85,6 +90,13 @@ def test_a_started_call_that_is_safe_to_repeat_is_repeated_under_the_same_key(cr
     keys = [call["headers"]["idempotency-key"] for call in tenant.tool_calls("slow")]
     assert keys == [run["tool_calls"][1]["tool_call_id"]] * 2
     assert len(tenant.tool_calls("quick")) == 1
+
+
+def test_a_tool_that_was_called_by_way_of_a_search_is_the_one_that_is_repeated(crashed):
+    run = finished(tenant := crashed.searching)
+    assert [call["name"] for call in run["tool_calls"]] == ["search_tools", "co_report1"]
+    assert (run["text"], len(tenant.tool_calls("v1/r1"))) == ("After.", 2)
+    assert tenant.last_request().blocks("tool_use")[1]["name"] == "call_tool"
 
 
 @pytest.mark.parametrize("kind", ["side_effects", "approved"])

@@ -6,7 +6,6 @@ from runs_app.providers.remote import Endpoint
 from runs_app.providers.responses import Responses
 from runs_app.registry.configured import configured_from
 from skills_app.models import ModelProvider
-from tests.support.client import refusal
 from tests.support.providers import LLAMA, add_openai, sent, text_of
 from tests.support.scripts import script, together, use, words
 from tests.support.sse import names, shown_text
@@ -133,14 +132,3 @@ def test_an_azure_deployment_is_named_as_the_model(tenant):
     add_openai(tenant, type="openai_responses", base_url=url)
     tenant.chat.say("Hello")
     assert sent(tenant)[-1]["body"]["model"] == "prod"
-
-
-@pytest.mark.provider_refuses
-@pytest.mark.parametrize("type", ["openai", "openai_responses"])
-def test_too_many_tools_are_named_as_the_cause(tenant, type):
-    add_openai(tenant, type=type)
-    for number in range(129):
-        tenant.tool(f"tool{number}")
-    response = tenant.chat.send("Hello")
-    assert refusal(response) == (502, "provider_failure")
-    assert "at most 128 tools" in response.text

@@ -15,7 +15,7 @@ from skills_app.models import Connector, DiscoveredTool
 from skills_app.tools.base import ToolError
 from skills_app.tools.connectors.base import Discovery, Finding
 
-# Up to this many tools are used without being picked. More would make every prompt too long.
+# Up to this many tools are used without being picked. Of a larger API, an admin chooses the parts.
 MAX_UNPICKED = 128
 WITHDRAWN = "The server no longer offers it."
 

@@ -126,6 +126,8 @@ class SkillAdmin(TenantAdmin):
     def render_change_form(self, request: HttpRequest, context: Any, **options: Any) -> Any:
         if skill := options.get("obj"):
             context["unguarded"] = unguarded_tools(skill)
+            plan = catalog_of(skill.tenant_id, skill.tenant.revision).plan([skill])
+            context["searched_tools"] = len(plan.offers) if plan.pair else 0
         return super().render_change_form(request, context, **options)
 
     @admin.display(description="description")

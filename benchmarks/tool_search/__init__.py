@@ -1,0 +1,1 @@
+"""How well a search finds GitHub's operations, and what a greeting costs with many tools."""

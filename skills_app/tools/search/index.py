@@ -1,0 +1,103 @@
+"""Ranks tools by how well their words fit a request. It is BM25 over weighted fields, in memory."""
+
+import bisect
+import heapq
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from skills_app.tools.base import ToolSpec
+from skills_app.tools.search.vocabulary import is_question, meanings_in, words_of
+
+MAX_FIELD_CHARACTERS = 1500
+MIN_PREFIX = 4
+
+# The weights of a word in a tool's title, in the rest of its description, and in its parameters.
+TITLE, TEXT, PARAMETERS = 3.0, 0.5, 0.6
+SATURATION = 1.2
+SYNONYM = 0.8  # What a synonym counts for, beside the word itself.
+COVERAGE = 2.0  # The gain for a title that says nothing but what the request says.
+WRITE_FOR_QUESTION = 0.7
+DEPRECATED = 0.7
+
+_DEPRECATED = re.compile(r"\b(deprecat|legacy)", re.IGNORECASE)
+_URL = re.compile(r"https?://\S+")
+
+
+class Index:
+    def __init__(self, specs: list[ToolSpec]) -> None:
+        self._specs = specs
+        fields = [_fields_of(spec) for spec in specs]
+        usual = [max(sum(map(len, each)) / len(specs), 1) for each in zip(*fields, strict=True)]
+        self._postings: dict[str, dict[int, float]] = defaultdict(dict)
+        for at, own in enumerate(fields):
+            counts: dict[str, float] = defaultdict(float)
+            for words, weight, length in zip(own, (TITLE, TEXT, PARAMETERS), usual, strict=True):
+                for word, count in Counter(words).items():
+                    counts[word] += weight * count / (0.5 + 0.5 * len(words) / length)
+            for word, count in counts.items():
+                self._postings[word][at] = count / (count + SATURATION)
+        # Rarity counts titles most, since a word such as "repository" is in every other text.
+        in_titles = Counter(word for title, *_ in fields for word in title)
+        self._rarity = {
+            word: math.log(1 + len(specs) / (0.75 * in_titles[word] + 0.25 * len(found) + 0.5))
+            for word, found in self._postings.items()
+        }
+        self._title_words = sorted(in_titles)
+        self._titles = [title for title, *_ in fields]
+        self._deprecated = [bool(_DEPRECATED.search(spec.description[:200])) for spec in specs]
+
+    def best(self, request: str, count: int) -> list[ToolSpec]:
+        meanings = {word: each | self._longer(word) for word, each in meanings_in(request).items()}
+        asks = is_question(request)
+        scores: dict[int, float] = defaultdict(float)
+        for word, synonyms in meanings.items():
+            for at, score in self._scores_of(word, synonyms).items():
+                scores[at] += score
+        said = set(meanings).union(*meanings.values())
+
+        def final(at: int) -> float:
+            title, score = self._titles[at], scores[at]
+            covered = sum(self._rarity[word] for word in title if word in said)
+            score *= 1 + COVERAGE * covered / (sum(map(self._rarity.__getitem__, title)) or 1)
+            score *= WRITE_FOR_QUESTION if asks and self._specs[at].effects == "some" else 1
+            return score * DEPRECATED if self._deprecated[at] else score
+
+        return [self._specs[at] for at in heapq.nlargest(count, sorted(scores), key=final)]
+
+    def _longer(self, word: str) -> set[str]:
+        """The words of titles that begin with this one, as "assignee" begins with "assign"."""
+        start = bisect.bisect(self._title_words, word)
+        following = self._title_words[start : start + 5] if len(word) >= MIN_PREFIX else ()
+        return {each for each in following if each.startswith(word)}
+
+    def _scores_of(self, word: str, synonyms: set[str]) -> dict[int, float]:
+        """A tool scores once for a word: by the word itself, or by its best synonym."""
+        scores: dict[int, float] = {}
+        for each in {word, *synonyms} & self._postings.keys():
+            weight = self._rarity[each] * (1 if each == word else SYNONYM)
+            for at, share in self._postings[each].items():
+                scores[at] = max(scores.get(at, 0), weight * share)
+        return scores
+
+
+def _fields_of(spec: ToolSpec) -> tuple[list[str], list[str], list[str]]:
+    """The title is the name with the description's first sentence."""
+    first, *rest = re.split(r"\n|(?<=\.) ", spec.description.strip(), maxsplit=1)
+    title = list(dict.fromkeys(words_of(f"{spec.name} {first[:200]}")))
+    text = _URL.sub("", " ".join([first[200:], *rest]))
+    parameters = " ".join(_parameter_words(spec.unbound.input_schema, 4))
+    return title, *(words_of(each[:MAX_FIELD_CHARACTERS]) for each in (text, parameters))
+
+
+def _parameter_words(schema: Any, depth: int) -> Iterator[str]:
+    if not (depth and isinstance(schema, dict)):
+        return
+    yield from (each for each in schema.get("enum", ())[:20] if isinstance(each, str))
+    properties = schema.get("properties", {})
+    yield from properties
+    branches = [each for key in ("allOf", "anyOf", "oneOf") for each in schema.get(key, ())]
+    for each in (*properties.values(), *branches):
+        yield from _parameter_words(each, depth - 1)
