@@ -37,14 +37,14 @@ class Agno(Deployment):
         return AgnoCaller(self.server.url, "none")
 
 
-def installed(environment: Path) -> Path:
+def installed(environment: Path, requirements: Path = REQUIREMENTS) -> Path:
     """The Python of an environment that holds the requirements, made or updated if need be."""
-    python, record = environment / "bin" / "python", environment / REQUIREMENTS.name
-    if not record.exists() or record.read_text() != REQUIREMENTS.read_text():
-        print(f"Installing Agno in {environment}", file=sys.stderr)
+    python, record = environment / "bin" / "python", environment / requirements.name
+    if not record.exists() or record.read_text() != requirements.read_text():
+        print(f"Installing {requirements.name} in {environment}", file=sys.stderr)
         venv.create(environment, with_pip=True, symlinks=True)
-        subprocess.run([python, "-m", "pip", "install", "-q", "-r", REQUIREMENTS], check=True)
-        record.write_text(REQUIREMENTS.read_text())
+        subprocess.run([python, "-m", "pip", "install", "-q", "-r", requirements], check=True)
+        record.write_text(requirements.read_text())
     return python
 
 

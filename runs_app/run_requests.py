@@ -12,6 +12,7 @@ from django.core.exceptions import ValidationError
 from runs_app.budgets import Reservation, reservation_for
 from runs_app.end_users import check_claims, check_user_tokens
 from runs_app.files.fitting import fitted
+from runs_app.models import Run
 from runs_app.providers.base import Model, likely_tokens
 from runs_app.registry.selection import choose_model
 from runs_app.repeats import Evidence, fingerprint_of
@@ -122,10 +123,15 @@ class PreparedRun:
     # If set, this error is the answer unless the Idempotency-Key names an earlier run.
     refusal: RelayError | None = None
     evidence: Evidence = field(default_factory=Evidence)
+    client_name: str = ""  # What an MCP client calls itself. Anyone can claim any name.
     output_schema: Json | None = None  # The request's, or else the first that its skills have.
 
     @property
     def may_write(self) -> bool:
+        if self.plan and self.kind == Run.CALL:
+            name, input = self.request.payload["tool"], self.request.payload["input"]
+            spec = offer.spec if (offer := self.plan.offers.get(name)) else self.plan.spec_of(name)
+            return not (spec and spec.is_read_only(input))
         if self.plan:
             return any(spec.effects != "none" for spec in self.plan.tools)
         return self.kind == "connected"

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import replace
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 from cachetools import LRUCache
@@ -14,6 +14,7 @@ from django.db import transaction
 from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
+from runs_app import call_requests
 from runs_app.connected.links import Wire
 from runs_app.connected.switchboard import AgentConnection
 from runs_app.end_users import UserRateLimited
@@ -21,6 +22,7 @@ from runs_app.engine import round_trip
 from runs_app.engine.execution import draining
 from runs_app.engine.worker import worker
 from runs_app.envelopes import Envelope
+from runs_app.events.calls import CallState
 from runs_app.events.follow import Follower, Reader
 from runs_app.models import Approval, Feedback, Need, Presence, Run, ToolCall
 from runs_app.models.calls import CLIENT_RESULT
@@ -35,11 +37,13 @@ from runs_app.repeats import DISCONNECT_SECONDS, EqualRequestWaiting
 from runs_app.run_requests import PreparedRun, RunRequest, prepare_run
 from runs_app.store import edits, endings, erasure, feedback, repeats, sessions, user_limits
 from runs_app.store.admission import Arrival
+from runs_app.store.call_repeats import Departure
 from runs_app.store.erasure import Erasure
 from runs_app.store.locks import lock_tenants
 from runs_app.store.writer import writer
 from sessions_app.auth.callers import Caller
 from sessions_app.auth.client_tokens import TokenClaims, seal
+from sessions_app.database import retry_while_unavailable
 from sessions_app.errors import RelayError, invalid, not_found
 from sessions_app.lib.ids import new_id
 from sessions_app.lib.jsontext import Json
@@ -51,7 +55,7 @@ from skills_app.catalog import catalog_of, present_catalog
 from skills_app.context.base import Question
 from skills_app.context.resolver import resolve
 from skills_app.models import Agent
-from skills_app.plans import plan_of
+from skills_app.plans import Plan, plan_of
 from skills_app.tools.base import ToolSpec
 
 # The tenants and end users that are past a rate limit, with until when and why. With this, a flood
@@ -86,13 +90,54 @@ def _with_default_skills(caller: Caller, request: RunRequest) -> RunRequest:
     return replace(request, skills=skills) if skills else request
 
 
+def plan_for_calls(caller: Caller, skill: str) -> Plan:
+    """The tools that the caller may call in this skill."""
+    if caller.token_claims:
+        _confined(RunRequest([], skills=[skill]), caller.token_claims)
+    catalog = catalog_of(caller.tenant.pk, caller.tenant.revision)
+    return catalog.plan(catalog.skills_for(caller.app, [skill]))
+
+
+def prepare_call(caller: Caller, asker: RunRequest, tool: str, input: Json) -> PreparedRun:
+    """Check one tool call from outside. `asker` names one skill, and says who the call is for."""
+    request = call_requests.asking_for(_in_own_session(caller, asker), tool, input)
+    catalog = catalog_of(caller.tenant.pk, caller.tenant.revision)
+    try:
+        plan = catalog.plan(catalog.skills_for(caller.app, request.skills))
+        return call_requests.prepare_call(caller, request, catalog, plan)
+    except RelayError as refusal:
+        if request.idempotency_key:  # It may repeat a request that was valid when first sent.
+            return PreparedRun(caller, request, catalog, Run.CALL, refusal=refusal)
+        raise
+
+
+def find_call(caller: Caller, asker: RunRequest, run_id: str) -> tuple[Run, CallState] | None:
+    """A call that this caller made, for the same user and in the same session and skill."""
+    own = _in_own_session(caller, asker)
+    runs = runs_of(caller).filter(Run.NEEDS_CALL_SCOPE, key=caller.key_id, is_erased=False)
+    runs = runs.filter(session__name=own.session, skill=own.skills[0].partition("@")[0])
+    runs = runs.filter(user_id=own.user_id) if own.user_id else runs
+    if not (run := runs.filter(pk=run_id).defer(*Run.REQUEST).first()):
+        return None
+    state = CallState(run.pk)
+    state.read([(str(each.seq), each.data) for each in run.events.order_by("seq")])
+    return find_call(caller, asker, state.same_as) if state.same_as else (run, state)
+
+
+def _in_own_session(caller: Caller, asker: RunRequest) -> RunRequest:
+    if caller.token_claims:
+        return _confined(asker, caller.token_claims)
+    session = asker.session or call_requests.default_session(caller, asker.user_id)
+    return replace(asker, session=session)
+
+
 def prepare_tool_test(caller: Caller, request: RunRequest) -> PreparedRun:
-    """One call, with no model. The payload has the `tool` and its `input`."""
+    """A call of a tool that may be in no skill. The payload has the `tool` and its `input`."""
     catalog = catalog_of(caller.tenant.pk, caller.tenant.revision)
     if not (tool := catalog.tools.get(request.payload["tool"])):
         raise not_found("tool", request.payload["tool"])
     plan = plan_of(caller.tenant.pk, [], [tool.spec])
-    return PreparedRun(caller, request, catalog, "tool_test", plan)
+    return PreparedRun(caller, request, catalog, Run.CALL, plan)
 
 
 async def start(prepared: PreparedRun, *, queue: bool = False) -> Run:
@@ -154,6 +199,13 @@ def note_answer(run_id: str, *, is_sent: bool) -> None:
     """Once a run's answer has gone out, an equal request is a new message and not a retry."""
     runs = Run.objects.filter(pk=run_id).exclude(fingerprint=None)
     runs.update(answered_at=timezone.now() if is_sent else None)
+
+
+async def note_departure(
+    tenant_id: int, run_id: str, client: str, got: Literal["outcome", "run", "nothing"]
+) -> None:
+    """Record what the client of a call from outside got, when it stops waiting."""
+    await retry_while_unavailable(writer.write, Departure(tenant_id, run_id, client, got))
 
 
 def note_client_gone(run_id: str, client: str) -> None:
@@ -318,6 +370,8 @@ def runs_of(caller: Caller, *, as_owner: bool = False) -> QuerySet[Run]:
     visible = Q(pk__in=[])
     if "chat" in caller.scopes:
         visible |= Q(app=caller.app)
+    if "call" in caller.scopes:
+        visible |= Q(Run.NEEDS_CALL_SCOPE, app=caller.app)
     if "approve" in caller.scopes and not as_owner:
         # A run shows all its calls, so it is hidden if any of them is for named reviewers.
         approvals = Approval.objects.filter(run=OuterRef("pk"))
@@ -335,7 +389,8 @@ def check_not_replaced(caller: Caller, run_id: str) -> None:
 
 def run_under_way(session: Session) -> Run | None:
     """The newest of the session's runs that have not ended."""
-    return session.runs.filter(replaced_by="").exclude(status__in=Run.FINAL).order_by("id").last()
+    turns = session.runs.filter(replaced_by="").exclude(kind=Run.CALL)
+    return turns.exclude(status__in=Run.FINAL).order_by("id").last()
 
 
 # Feedback
@@ -369,7 +424,10 @@ def mint(
             "user_id", "A token with all_sessions needs the user whose sessions they are."
         )
     chosen = request if request.skills else _with_default_skills(caller, request)
-    plan = prepare_run(caller, chosen, catalog).plan
+    if "chat" in scopes or request.agent:
+        plan = prepare_run(caller, chosen, catalog).plan
+    else:  # Its bearer needs no model.
+        plan = catalog.plan(catalog.skills_for(caller.app, chosen.skills))
     token_claims = TokenClaims(
         key_digest=caller.key_digest,
         expires_at=round(time.time()) + seconds,

@@ -6,7 +6,7 @@ from cachetools import LRUCache
 
 from sessions_app.errors import RelayError, invalid, not_found
 from sessions_app.models import App, Tenant
-from sessions_app.models.keys import CANNOT_CHAT
+from sessions_app.models.keys import lacking
 from skills_app.knowledge.tool import SEARCH
 from skills_app.models import Agent, Connector, ModelPolicy, ModelProvider, Skill, Tool
 from skills_app.models.tools import ToolSource
@@ -41,7 +41,7 @@ class Catalog:
         self.model_policies = ModelPolicy.seen_by(tenant)
         budgets = tenant.apikeys.exclude(budget_usd=None).values_list("id", "budget_usd")
         self.key_budgets = dict(budgets)
-        revoked = tenant.apikeys.filter(CANNOT_CHAT)
+        revoked = tenant.apikeys.filter(lacking("chat"))
         self.revoked_keys = set(revoked.values_list("id", flat=True))
         self.tools: dict[str, LiveTool] = {tool.spec.name: tool for tool in python_tools(tenant)}
         if any(skill.collections for skill in self.skills.values()):

@@ -23,10 +23,11 @@ class ClientTokenBody(NoUnknownFields, Recipient):
         required=False, allow_null=True, max_length=MAX_NAME_LENGTH, help_text="Default: a new one."
     )
     scopes = Items(
-        child=serializers.ChoiceField(["chat", "approve"]),
+        child=serializers.ChoiceField(["chat", "call", "approve"]),
         default=["chat"],
         min_length=1,
-        help_text="With `approve`, the end user decides on the calls in their own session.",
+        help_text="With `call`, its bearer calls the skills' tools. "
+        "With `approve`, the end user decides on the calls in their own session.",
     )
     all_sessions = Flag(
         default=False, help_text="It reaches every session of its `user_id`, and may start more."
@@ -47,7 +48,7 @@ class ClientTokenSerializer(serializers.Serializer):
 
 
 class ClientTokens(View):
-    scopes = ("chat",)
+    scopes = ("chat", "call")
 
     @extend_schema(
         operation_id="createClientToken",

@@ -27,7 +27,7 @@ def pending_approvals() -> Prefetch:
 
 def with_reports(approvals: QuerySet[Approval]) -> QuerySet[Approval]:
     """The approvals with what `ApprovalSerializer` reads for their `policy`."""
-    return approvals.select_related("call").prefetch_related("answers")
+    return approvals.select_related("call", "run__app", "run__key").prefetch_related("answers")
 
 
 class UsageSerializer(serializers.Serializer):
@@ -120,6 +120,15 @@ class RunDetailSerializer(RunSerializer):
         return [event.data | {"at": event.at} for event in events]
 
 
+class AskerSerializer(serializers.Serializer):
+    app = serializers.CharField(source="app.name")
+    key = serializers.CharField(source="key.name", allow_null=True)
+    agent = serializers.CharField(allow_blank=True)
+    client_name = serializers.CharField(
+        allow_blank=True, help_text="What an MCP client calls itself. Relay cannot check it."
+    )
+
+
 class ApprovalSerializer(serializers.ModelSerializer):
     tool_call_id = serializers.CharField(source="pk")
     run_id = serializers.CharField()
@@ -127,6 +136,7 @@ class ApprovalSerializer(serializers.ModelSerializer):
     user_id = serializers.CharField(source="run.user_id", allow_blank=True)
     input = Object()
     approved_input = Object(allow_null=True)
+    asked_by = AskerSerializer(source="run")
     policy = serializers.SerializerMethodField(help_text="What it found, and who has answered.")
 
     class Meta:
@@ -134,7 +144,7 @@ class ApprovalSerializer(serializers.ModelSerializer):
         fields = (
             *("tool_call_id", "run_id", "session_id", "user_id", "name", "input", "reason"),
             *("status", "approved_input", "decided_by", "decided_at", "comment"),
-            *("created_at", "expires_at", "policy"),
+            *("created_at", "expires_at", "policy", "asked_by"),
         )
 
     def get_policy(self, approval: Approval) -> dict[str, Any]:

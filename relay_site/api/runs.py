@@ -48,7 +48,7 @@ def _find(runs: QuerySet[Run], run_id: str) -> Run:
 
 
 class RunView(View):
-    scopes: tuple[str, ...] = ("chat", "approve", "manage")
+    scopes: tuple[str, ...] = ("chat", "call", "approve", "manage")
     open_to_tokens: tuple[str, ...] = ("GET", "POST")
     serializer_class: Any = RunDetailSerializer
 
@@ -134,7 +134,7 @@ class RunEvents(RunView):
 
 
 class CancelRun(RunView):
-    scopes = ("chat", "manage")
+    scopes = ("chat", "call", "manage")
 
     @extend_schema(operation_id="cancelRun", summary="Cancel the run", request=None)
     def post(self, request: Request, id: str) -> Handoff:

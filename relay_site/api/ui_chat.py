@@ -198,6 +198,7 @@ class UiChatMessages(UiChatView):
         runs = (
             Run.objects.filter(session=session, replaced_by="")
             .exclude(prompt="", prompt_parts__isnull=True)
+            .exclude(kind=Run.CALL)
             .only("prompt", "prompt_parts", "kind")
         )
         page = (self.paginate_queryset(runs) or [])[::-1]

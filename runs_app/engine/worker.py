@@ -10,7 +10,7 @@ from decimal import Decimal
 from django.conf import settings
 
 from runs_app.connected import driver
-from runs_app.engine import files, tool_test, turn, windows
+from runs_app.engine import call, files, turn, windows
 from runs_app.engine.execution import Cancelled, Execution, draining
 from runs_app.engine.lease import BEAT_SECONDS, lease
 from runs_app.engine.recovery import Recovery, plan_takeovers
@@ -51,7 +51,7 @@ from skills_app.plans import Plan
 DRIVERS: dict[str, Callable[[Execution], Awaitable[None]]] = {
     "turn": turn.drive,
     "connected": driver.drive,
-    "tool_test": tool_test.drive,
+    Run.CALL: call.drive,
 }
 
 REVOKED_KEYS_POLL_SECONDS = 30

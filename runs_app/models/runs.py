@@ -45,6 +45,11 @@ class Run(Counts):
         CANCELLED = "cancelled"
 
     FINAL = ("done", "failed", "cancelled")
+    # The kind of a run that is one tool call from outside. It adds nothing to the transcript, so it
+    # does not take turns with its session's other runs.
+    CALL = "call"
+    # The runs whose key needs the scope `call`. See `scope`.
+    NEEDS_CALL_SCOPE = Q(kind=CALL, agent="")
     # Such a run keeps its Idempotency-Key when it fails, so that a retry cannot act again.
     MAY_HAVE_ACTED = Q(tool_rounds__gt=0) | Q(is_delivered=True) | Q(has_writes=True)
     # The fields that may each hold a megabyte, and that a list leaves in the database.
@@ -90,6 +95,9 @@ class Run(Counts):
     client_retries = models.PositiveSmallIntegerField(
         default=0, help_text="How often its client had already sent the request that started it."
     )
+    client_name = models.CharField(
+        max_length=200, blank=True, default="", help_text="What an MCP client calls itself."
+    )
     created_at = models.DateTimeField()
 
     # The outcome.
@@ -104,6 +112,9 @@ class Run(Counts):
     has_writes = models.BooleanField(
         default=False,
         help_text="A call with side effects has started, or one has asked for approval.",
+    )
+    has_waited = models.BooleanField(
+        default=False, help_text="It is a call from outside, whose equals join its wait."
     )
     answered_at = models.DateTimeField(null=True, help_text="Noted only if a repeat could join it.")
     is_erased = models.BooleanField(default=False)
@@ -140,7 +151,7 @@ class Run(Counts):
         constraints = (
             models.UniqueConstraint(
                 fields=("session",),
-                condition=Q(status="running"),
+                condition=Q(status="running") & ~Q(kind="call"),
                 name="one_running_run_per_session",
             ),
             models.UniqueConstraint(
@@ -180,6 +191,11 @@ class Run(Counts):
     @property
     def may_have_acted(self) -> bool:
         return bool(self.tool_rounds) or self.is_delivered or self.has_writes
+
+    @property
+    def scope(self) -> str:
+        """The scope that its key must keep. An agent's calls are part of answering a message."""
+        return "call" if self.kind == self.CALL and not self.agent else "chat"
 
     @property
     def is_final(self) -> bool:

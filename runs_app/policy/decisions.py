@@ -207,7 +207,9 @@ def _approval_for(run: Run, decision: Decision) -> Approval:
 
 def _check_is_open(approval: Approval, run: Run, *, names_actor: bool) -> None:
     status = approval.status
-    if status == "pending" and (run.cancel_requested or (run.key and not run.key.can_chat)):
+    if status == "pending" and (
+        run.cancel_requested or (run.key and not run.key.allows(run.scope))
+    ):
         status = "cancelled"
     elif status == "pending" and approval.expires_at <= timezone.now():
         status = "expired"

@@ -21,6 +21,8 @@ def user_of(run: Run) -> Json:
 
 def earlier_calls(run: Run, call: ToolCall) -> EarlierCalls:
     calls = ToolCall.objects.filter(session_id=run.session_id, state__in=("waiting", "unknown"))
+    if run.scope == "call":  # It would have joined an equal call, unless its key sets it apart.
+        calls = calls.exclude(state="waiting")
     return EarlierCalls(
         list(calls.select_related("approval")),
         unknown_outcomes.is_remembered(run, call),

@@ -16,6 +16,7 @@ from runs_app.models.runs import store_plans
 from runs_app.providers.base import MAX_COUNT
 from runs_app.run_requests import PreparedRun
 from runs_app.store import edits, files
+from runs_app.store.call_repeats import RepeatedCalls
 from runs_app.store.endings import request_cancel
 from runs_app.store.repeats import IDEMPOTENCY_WINDOW, erased_key, join_repeated_run
 from runs_app.store.sessions import title_of
@@ -61,6 +62,7 @@ _SESSIONS = f"""
         WHERE session_id = session.id
     ), EXISTS (
         SELECT 1 FROM runs_app_run WHERE session_id = session.id AND status IN ('queued', 'running')
+            AND kind <> 'call'
     ), (
         SELECT id FROM runs_app_run WHERE session_id = session.id ORDER BY id DESC LIMIT 1
     )
@@ -142,7 +144,9 @@ class _Admission:
         sessions = bulk.select_later(_SESSIONS, app_ids, names)
         self._user_rates = UserRates(prepared_runs)
         evidence = [
-            prepared.evidence for prepared in prepared_runs if prepared.evidence.fingerprint
+            prepared.evidence
+            for prepared in prepared_runs
+            if prepared.evidence.fingerprint and prepared.kind != Run.CALL
         ]
         tenants = bulk.select(
             _TENANTS,
@@ -163,6 +167,7 @@ class _Admission:
             self._active[tenant_id] = active
         self._states = {(row[0], row[1]): _state_of(row) for row in sessions}
         self._keyed = _runs_by_key(app_ids, prepared_runs)
+        self._repeated_calls = RepeatedCalls(prepared_runs)
         self._runs: list[Run] = []
         self._saved = 0  # How many of the runs are stored already.
         self._plans: list[Plan] = []
@@ -192,9 +197,12 @@ class _Admission:
             files.check_owner(file_ids, state.session, prepared.request.user_id)
         self._check_limits(prepared)
         self._count_against_rates(prepared, state)
-        is_next = not state.is_busy and self._active[tenant.pk] < tenant.runs_at_once
+        takes_turns = prepared.kind != Run.CALL
+        is_behind = takes_turns and state.is_busy
+        is_next = not is_behind and self._active[tenant.pk] < tenant.runs_at_once
         # The queue rewinds the transcript of an edited session, when it claims its next run.
-        starts = may_start_here and is_next and not (edit or state.session.needs_rewind)
+        must_rewind = takes_turns and (edit or state.session.needs_rewind)
+        starts = may_start_here and is_next and not must_rewind
         run = self._add_run(prepared, state, starts)
         self._storage.add_run(prepared, run)
         self._attachments += [Attachment(file_id=id, run_id=run.id) for id in file_ids]
@@ -205,7 +213,7 @@ class _Admission:
             edits.apply(run)
         if state.is_busy and prepared.request.on_busy == "interrupt":
             self._interrupted.append(state.session.id)
-        state.is_busy, state.last_run_id = True, run.id
+        state.is_busy, state.last_run_id = state.is_busy or takes_turns, run.id
         self._active[tenant.pk] += 1
         return Admitted(run, transcript_version=state.transcript_version if starts else None)
 
@@ -221,6 +229,7 @@ class _Admission:
             Run.objects.filter(pk=run_id, user_tokens__isnull=False).update(user_tokens=tokens)
         if self._interrupted:
             under_way = Q(status="running") | Q(status="queued", awaited_account__gt="")
+            under_way &= ~Q(kind=Run.CALL)
             for run in Run.objects.filter(under_way, session_id__in=self._interrupted):
                 request_cancel(run)
         if any(run.status == "queued" for run in self._runs):
@@ -272,6 +281,8 @@ class _Admission:
             prepared.request.idempotency_key and not evidence.regenerates
         ):
             return None
+        if prepared.kind == Run.CALL:
+            return self._repeated_calls.join(prepared)
         for twin in self._runs:
             if twin.fingerprint == evidence.fingerprint and (
                 evidence.message_id or evidence.retries_after(twin.client_retries)
@@ -331,7 +342,8 @@ class _Admission:
             timezone.now(),
         )
         session.tenant_id, session.user_id = caller.tenant.pk, session.user_id or request.user_id
-        session.title = session.title or title_of(request.parts, request.history)
+        if prepared.kind != Run.CALL:
+            session.title = session.title or title_of(request.parts, request.history)
         session.updated_at = now
         self._sessions[session.id] = session
         self._states[caller.app.pk, session.name] = state
@@ -361,6 +373,7 @@ class _Admission:
             request_digest=request.digest() if request.idempotency_key else "",
             fingerprint=prepared.evidence.fingerprint or None,
             client=prepared.evidence.client,
+            client_name=prepared.client_name,
             client_retries=prepared.evidence.retries,
             created_at=now,
             status="running" if starts else "queued",

@@ -35,6 +35,7 @@ def find(prepared: PreparedRun, session_id: str) -> Edit | None:
     """None if the request names a message that never reached Relay, which makes it a new one."""
     request = prepared.request
     runs = Run.objects.filter(session=session_id, is_erased=False).order_by("id")
+    runs = runs.exclude(kind=Run.CALL)
     if request.replaces:
         if not (run := runs.filter(pk=request.replaces).first()):
             raise not_found("run", request.replaces)

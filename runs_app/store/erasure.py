@@ -136,6 +136,7 @@ def erase_runs(runs: QuerySet[Run]) -> None:
         text="",
         user_id="",
         fingerprint=None,
+        client_name="",
         request_digest="",
         message_key="",
         is_erased=True,

@@ -31,6 +31,7 @@ _CLAIM = (
 )
 _RUNNING = "SELECT count(*) FROM runs_app_run WHERE status = 'running' AND tenant_id = %s"
 # A run that waits for budget is in the middle of its turn, so it keeps its place in its session.
+# A call from outside neither waits for its session's runs nor holds them up.
 _IN_LINE = """
     SELECT id, awaited_account FROM runs_app_run run
     WHERE status = 'queued' AND tenant_id = %s {among}
@@ -40,9 +41,10 @@ _IN_LINE = """
         WHERE spend.tenant_id = run.tenant_id AND spend.account = run.awaited_account
             AND spend.reserved > 0 AND spend.spent + spend.reserved > run.awaited_ceiling
             AND tenant.revision = run.awaited_revision
-    )) AND (awaited_account <> '' OR NOT EXISTS (
+    )) AND (kind = 'call' OR awaited_account <> '' OR NOT EXISTS (
         SELECT 1 FROM runs_app_run ahead
         WHERE ahead.session_id = run.session_id AND ahead.status IN ('queued', 'running')
+            AND ahead.kind <> 'call'
             AND (ahead.status = 'running' OR ahead.awaited_account <> '' OR ahead.id < run.id)
     )) AND (SELECT name FROM sessions_app_session WHERE id = run.session_id) IS NOT NULL
     ORDER BY id LIMIT %s
@@ -116,9 +118,9 @@ def claim_queued(candidates: list[Candidates]) -> list[list[Run]]:
     ids = [id for tenant, ids in candidates for id in _next_in_line(tenant, _STILL_IN_LINE, ids)]
     runs = list(Run.objects.filter(pk__in=ids).select_related("tenant", "session").order_by("id"))
     for run in runs:
-        if run.session.needs_rewind:
+        if run.session.needs_rewind and run.kind != Run.CALL:
             edits.rewind(run)  # It also ends the run, if that is one of those that were replaced.
-    runs = _take([run for run in runs if not run.replaced_by])
+    runs = _take([run for run in runs if not run.replaced_by or run.kind == Run.CALL])
     return [[run for run in runs if run.tenant_id == tenant.pk] for tenant, _ in candidates]
 
 

@@ -56,11 +56,11 @@ def _unanswered(runs: QuerySet[Run], evidence: Evidence) -> Run | None:
     else:
         # Once the conversation has moved on, the same words are a new message.
         since = Run.objects.filter(session=OuterRef("session"), pk__gt=OuterRef("pk"))
-        since = since.filter(created_at__gt=OuterRef("finished_at"))
+        since = since.filter(~Q(kind=Run.CALL), created_at__gt=OuterRef("finished_at"))
         runs = runs.filter(~Exists(since), answered_at=None)
     runs = runs.order_by(F("answered_at").desc(nulls_first=True), "-id")
     clients = dict(runs.filter(answered_at=None).values_list("pk", "client"))
-    waiting = set() if evidence.message_id else _still_waiting(evidence, set(clients.values()))
+    waiting = set() if evidence.message_id else still_waiting(evidence, set(clients.values()))
     if abandoned := [id for id, client in clients.items() if client not in waiting]:
         return runs.get(pk=abandoned[0])
     if evidence.may_have_lost_answer:
@@ -70,7 +70,7 @@ def _unanswered(runs: QuerySet[Run], evidence: Evidence) -> Run | None:
     return None
 
 
-def _still_waiting(evidence: Evidence, clients: set[str]) -> set[str]:
+def still_waiting(evidence: Evidence, clients: set[str]) -> set[str]:
     others = set(map(process_of, clients)) - {PROCESS, ""}
     alive = set(filter(is_connected, others & live_processes())) if others else set()
     return {

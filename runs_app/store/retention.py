@@ -39,7 +39,9 @@ def _sweep(tenant: Tenant) -> None:
 
 def _trim_some(session: Session, first_kept: str) -> bool:
     """Returns whether more is left. A session with an unfinished run waits for the next sweep."""
-    if session.runs.exclude(status__in=Run.FINAL).exists():
+    # A recent call from outside is no obstacle, or an agent that is always busy would keep it all.
+    unfinished = session.runs.exclude(status__in=Run.FINAL)
+    if unfinished.exclude(kind=Run.CALL, id__gte=first_kept).exists():
         return False
     if not session.runs.filter(id__gte=first_kept).exists():
         whole = Session.objects.filter(pk=session.pk)

@@ -1,6 +1,6 @@
 """Cancelling the runs that a revoked key, or a client token of that key, has left waiting.
 
-Taking the `chat` scope away from a key has the same effect on its runs as revoking it.
+Taking the scope `chat` or `call` away from a key has the same effect on the runs that need it.
 """
 
 from typing import Any
@@ -11,7 +11,7 @@ from runs_app.models import Run
 from runs_app.store.batches import BATCH, one_batch_each
 from runs_app.store.endings import end_some, request_cancel
 from sessions_app.lib.bus import bus
-from sessions_app.models.keys import CANNOT_CHAT, ApiKey
+from sessions_app.models.keys import RUN_SCOPES, ApiKey, lacking
 from sessions_app.tenants import KEY_REVOKED
 
 _IS_WAITING = Q(status__in=("queued", "awaiting_approval")) | Q(
@@ -20,13 +20,15 @@ _IS_WAITING = Q(status__in=("queued", "awaiting_approval")) | Q(
 
 
 def on_key_saved(instance: ApiKey, **_: Any) -> None:
-    if not instance.can_chat:
+    if not all(map(instance.allows, RUN_SCOPES)):
         bus.publish_on_commit(KEY_REVOKED)
 
 
 def cancel_some_runs() -> bool:
     """Cancel a few for each tenant. Returns whether there may be more."""
-    runs = Run.objects.filter(_IS_WAITING, key__in=ApiKey.objects.filter(CANNOT_CHAT))
+    cannot_chat, cannot_call = (Q(key__in=ApiKey.objects.filter(lacking(s))) for s in RUN_SCOPES)
+    is_call = Run.NEEDS_CALL_SCOPE
+    runs = Run.objects.filter(_IS_WAITING, (is_call & cannot_call) | (~is_call & cannot_chat))
     return one_batch_each("Cancelling a revoked key's runs", runs, _cancel_some)
 
 

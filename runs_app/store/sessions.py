@@ -6,6 +6,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from runs_app.end_users import runs_per_minute
+from runs_app.models import Run
 from sessions_app import storage
 from sessions_app.auth.callers import Caller
 from sessions_app.database import bulk
@@ -73,7 +74,8 @@ def title_of(parts: list[Part], history: list[Json] | None) -> str:
 def retitle(session_id: str) -> None:
     """A title that quotes a message must change when that message leaves the conversation."""
     if session := Session.objects.filter(pk=session_id, is_renamed=False).first():
-        first = session.runs.filter(is_erased=False, replaced_by="").order_by("id").first()
+        turns = session.runs.filter(is_erased=False, replaced_by="").exclude(kind=Run.CALL)
+        first = turns.order_by("id").first()
         session.title = title_of(first.parts, first.history) if first else ""
         session.save(update_fields=["title"])
 

@@ -7,8 +7,9 @@ jobs of a tenant whose lock is held elsewhere are set aside until it is free.
 """
 
 import asyncio
+import itertools
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
@@ -16,6 +17,7 @@ from typing import Any, Generic, TypeVar
 from runs_app.budgets import Accounts, Reservation
 from runs_app.journal import WriteBatch
 from runs_app.store.admission import Arrival, admit
+from runs_app.store.call_repeats import Departure, note_departures
 from runs_app.store.locks import held_among, lock_tenants
 from runs_app.store.storage import StorageUse
 from runs_app.store.write_batches import write_batches
@@ -140,7 +142,7 @@ def _fail(entries: list[_Entry], error: Exception) -> None:
         entry.future.set_exception(error)
 
 
-Job = Arrival | WriteBatch
+Job = Arrival | WriteBatch | Departure
 
 
 @bulk.together()
@@ -155,15 +157,23 @@ def _commit(jobs: list[Job]) -> list[Any]:
     storage = StorageUse([arrival.prepared for arrival in arrivals])
     results = iter(write_batches(batches, accounts))
     storage.add_batches(batches)
+    note_departures([job for job in jobs if isinstance(job, Departure)])
     admissions = iter(admit(arrivals, accounts, storage))
     accounts.save()
     storage.save()
-    return [next(results if isinstance(job, WriteBatch) else admissions) for job in jobs]
+    by_type: dict[type, Iterator[Any]] = {
+        WriteBatch: results,
+        Arrival: admissions,
+        Departure: itertools.repeat(None),
+    }
+    return [next(by_type[type(job)]) for job in jobs]
 
 
 def _tenant_and_reservation(job: Job) -> tuple[int, Reservation | None]:
     if isinstance(job, WriteBatch):
         return job.tenant_id, job.reservation
+    if isinstance(job, Departure):
+        return job.tenant_id, None
     return job.prepared.caller.tenant.pk, job.prepared.reservation
 
 

@@ -15,12 +15,18 @@ from sessions_app.origins import validate_origins
 
 class Scope(models.TextChoices):
     CHAT = "chat"
+    CALL = "call"
     APPROVE = "approve"
     MANAGE = "manage"
 
 
-# Selects the keys whose runs must stop: those that are revoked or lack the `chat` scope.
-CANNOT_CHAT = models.Q(revoked_at__isnull=False) | ~models.Q(scopes__contains='"chat"')
+# The scopes that start runs. A run stops when its key no longer has the one that started it.
+RUN_SCOPES = (Scope.CHAT.value, Scope.CALL.value)
+
+
+def lacking(scope: str) -> models.Q:
+    """Selects the keys that are revoked or do not have this scope."""
+    return models.Q(revoked_at__isnull=False) | ~models.Q(scopes__contains=f'"{scope}"')
 
 
 def digest_of(token: str) -> str:
@@ -97,9 +103,8 @@ class ApiKey(Configuration):
     def __str__(self) -> str:
         return self.name
 
-    @property
-    def can_chat(self) -> bool:
-        return not self.revoked_at and Scope.CHAT in self.scopes
+    def allows(self, scope: str) -> bool:
+        return not self.revoked_at and scope in self.scopes
 
     def issue(self, token: str = "") -> str:
         """Give this key a token and return it. Only its digest is stored."""

@@ -22,13 +22,14 @@ def test_the_first_example_is_answered_with_nothing_changed(page, tenant):
 
 
 def test_every_json_body_has_an_example_that_succeeds(tenant):
-    caller, statuses = tenant.key(scopes=["chat", "approve", "manage"]), {}
-    tenant.skill("financial-advisor")
+    caller, statuses = tenant.key(scopes=["chat", "call", "approve", "manage"]), {}
+    tenant.tool("get_balance")
+    tenant.skill("financial-advisor", toolNames=["get_balance"])
     # These routes need a row to exist. The agent is the one that an earlier example saves.
     ids = {"approveCall": ask(tenant).run_id, "rejectCall": ask(tenant).run_id}
     tenant.tool("order", rules=[{"when": "true", "then": "confirm"}])
     ids["confirmCall"] = tenant.chat.say(script(use("order")), "ordering")["run_id"]
-    ids |= {"rotateAgentToken": "example", "setProfile": "carol"}
+    ids |= {"rotateAgentToken": "example", "setProfile": "carol", "sendMcpMessage": "helper"}
     operations = [
         (path, method, operation)
         for path, methods in caller.get("/openapi.json").json()["paths"].items()

@@ -19,7 +19,7 @@ def test_create_tenant_prints_two_working_keys_and_the_admins_password(server):
     assert created["tenant"] == "acme"
     keys = Client(server.url, created["admin_key"]).list("/v1/api-keys")
     assert sorted((key["app"], sorted(key["scopes"])) for key in keys) == [
-        ("default", ["approve", "chat", "manage"]),
+        ("default", ["approve", "call", "chat", "manage"]),
         ("default", ["chat"]),
     ]
     assert refusal(Client(server.url, created["api_key"]).get("/v1/api-keys"))[0] == 403

@@ -33,7 +33,7 @@ def badge_of(row: object) -> str:
 def _run(run: Run) -> str:
     if run.status != "done":
         return run.status
-    if run.kind == "tool_test" and (call := run.calls.first()):
+    if run.kind == Run.CALL and (call := run.calls.first()):
         return state_of(call)
     return _UNFINISHED_ANSWERS.get(run.finish_reason, run.status)
 

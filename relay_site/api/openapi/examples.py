@@ -51,6 +51,8 @@ BODIES: dict[str, Json] = {
     "saveGroupMapping": {"group": "Finance", "role": "reviewer"},
     "applyConfig": {"skills": [{"name": "example", "systemPrompt": "Answer briefly."}]},
     "saveApp": {"name": "example"},
+    "callTool": {"skill": "financial-advisor", "tool": "get_balance", "input": {"owner": "me"}},
+    "sendMcpMessage": {"jsonrpc": "2.0", "id": 1, "method": "tools/list"},
     "saveApiKey": {"name": "example", "scopes": ["chat"]},
     "saveWebhook": {"name": "example", "url": "https://app.example.com/hooks", "enabled": False},
     "searchDocuments": {"query": "How long do refunds take?", "collections": ["handbook"]},

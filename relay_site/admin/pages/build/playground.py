@@ -197,7 +197,7 @@ def test(request: HttpRequest, tool: Tool) -> HttpResponse:
             form.add_error(None, error.message)
         else:
             return Handoff(_StartTest(service.prepare_tool_test(caller, run_request), request.path))
-    run = tool.tenant.runs.filter(pk=request.GET.get("run", ""), kind="tool_test").first()
+    run = tool.tenant.runs.filter(pk=request.GET.get("run", ""), kind=Run.CALL).first()
     context = {"form": form, "approvals": url_of(Approval)}
     if run and run.payload and _is_own(request, run):
         context["run"] = _addresses(run)

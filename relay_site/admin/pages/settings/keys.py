@@ -18,6 +18,7 @@ from sessions_app.tenants import revoke_key
 
 SCOPES = {
     Scope.CHAT.value: "chat: send messages, and read the app's own runs",
+    Scope.CALL.value: "call: call the tools of skills from an agent of your own, such as over MCP",
     Scope.APPROVE.value: "approve: decide on calls that wait",
     Scope.MANAGE.value: "manage: change skills, tools and keys, and read every run",
 }
