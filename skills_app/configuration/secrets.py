@@ -36,9 +36,14 @@ def with_stored_secrets(row: Any, values: dict[str, Any]) -> dict[str, Any]:
     values, problems = dict(values), {}
     for *parents, name in paths:
         given, stored = object_at(values, parents), object_at(vars(row), parents).get(name)
+        # An OAuth client's secret goes to the token URL beside it.
+        has_moved = name == "clientSecret" and not _is_same_host(
+            object_at(vars(row), parents), given, "tokenUrl"
+        )
         try:
             if name in given or stored:
-                given[name] = _resolved(name, given.get(name, KEEP), stored, is_same_host)
+                value = given.get(name, KEEP)
+                given[name] = _resolved(name, value, stored, is_same_host and not has_moved)
         except ValidationError as error:
             problems[".".join((*parents, name))] = error
     if problems:

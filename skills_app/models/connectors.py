@@ -9,6 +9,8 @@ from sessions_app.fields import JsonField, SecretField
 from skills_app.models.tools import ToolSource
 from skills_app.tools.base import Policy
 
+OAUTH_TYPES = ("oauth", "client_credentials")
+
 
 class Connector(ToolSource):
     slug = models.SlugField("id", max_length=48, db_index=False)
@@ -37,9 +39,29 @@ class Connector(ToolSource):
         if stored and not stored.has_server_of(self):
             self.check_passed, self.check_message = None, ""
         super().save(*args, **kwargs)
+        if stored and stored.oauth_binding != self.oauth_binding:
+            for rows in (self.oauth_grants, self.oauth_attempts, self.mcp_sessions):
+                rows.all().delete()
         if stored and self.lets_writes_pass and not stored.lets_writes_pass:
             # An admin who lifts approval has accepted the tools as they are now.
             self.discovered.filter(own_settings=False).update(needs_review=False)
+
+    @property
+    def oauth_type(self) -> str:
+        """Which of `OAUTH_TYPES` it signs in with, if any."""
+        kind = self.config.get("auth", {}).get("type")
+        return kind if kind in OAUTH_TYPES else ""
+
+    @property
+    def oauth_binding(self) -> list[str]:
+        """The settings for which OAuth tokens are issued. A change to one drops the tokens."""
+        if not self.oauth_type:
+            return []
+        names = ["type", "clientId", "scope", "audience", "authorizationUrl", "tokenUrl"]
+        if self.oauth_type == "client_credentials":  # An admin's consent outlasts a new secret.
+            names.append("clientSecret")
+        addresses = [self.config.get(name, "") for name in ("url", "baseUrl")]
+        return addresses + [self.config["auth"].get(name, "") for name in names]
 
     def has_server_of(self, other: "Connector") -> bool:
         """Whether both have the same config, apart from which operations are picked."""

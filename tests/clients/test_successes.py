@@ -107,6 +107,7 @@ def configure(call, tenant, embeddings):
         call(f"test{kind}", ids[kind])
     call("uploadSpec", "bank", files={"file": ("bank.json", SPEC)})
     call("refreshConnector", "bank")
+    call("disconnectConnector", "bank")
     call("saveTool", name=call("listOperations", "bank")["data"][0]["name"], timeout_s=5)
     call("rotateAgentToken", "bot")
     call("saveModelPolicy", allowed_models=None)

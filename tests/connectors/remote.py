@@ -6,6 +6,7 @@ PUT /holds/NAME         makes that server hold its tool lists; GET counts them, 
 /older/NAME/mcp         the same server, with only the handshake and sessions of 2025
 /moved/NAME/mcp         redirects to that server
 /plain/NAME/mcp         a server with the same tools that does without the SDK: see plain_mcp.py
+/secure/mcp, /api       behind the SDK's authorization server: see oauth_server.py
 /bank/mcp               an MCP server as its authors would write one, behind a bearer token
 
 A call's input can ask for a fault after it has been recorded: `status` (with a redirect to the same
@@ -26,7 +27,7 @@ from mcp.server.mcpserver.exceptions import ToolError
 from starlette.requests import Request
 from starlette.responses import JSONResponse, RedirectResponse, Response
 
-from tests.connectors import plain_mcp
+from tests.connectors import oauth_server, plain_mcp
 
 TOKEN = "bank-token-123"
 
@@ -143,10 +144,16 @@ async def application(scope, receive, send):
 
 
 async def serve(port):
+    secured = oauth_server.Secured(f"http://127.0.0.1:{port}")
+
+    async def either(scope, receive, send):
+        is_secured = scope["path"].startswith(oauth_server.PATHS)
+        await (secured if is_secured else application)(scope, receive, send)
+
     async with contextlib.AsyncExitStack() as stack:
-        for app in (bank_app, changing_app):
+        for app in (bank_app, changing_app, secured.app):
             await stack.enter_async_context(app.router.lifespan_context(app))
-        config = uvicorn.Config(application, port=port, lifespan="off", log_level="warning")
+        config = uvicorn.Config(either, port=port, lifespan="off", log_level="warning")
         await uvicorn.Server(config).serve()
 
 

@@ -18,12 +18,15 @@ from relay_site.api.fields import Object, Text
 from relay_site.api.openapi import replies
 from relay_site.http.formats import JsonParser
 from relay_site.http.handoff import Handoff, later
+from sessions_app.database import in_thread
 from sessions_app.errors import invalid
 from sessions_app.lib.jsontext import Json
 from skills_app.catalog import catalog_of
 from skills_app.configuration import discovery
 from skills_app.models import Connector, DiscoveredTool
 from skills_app.tools.connectors.base import connector_types, type_of
+from skills_app.tools.oauth import connecting
+from skills_app.tools.oauth.grants import status_of
 
 
 class ConnectorSerializer(PolicySerializer):
@@ -44,19 +47,26 @@ class ConnectorSerializer(PolicySerializer):
         return [("config", *path) for path in kind.secret_paths] if kind else []
 
     def to_representation(self, row: Connector) -> dict[str, Any]:
-        return super().to_representation(row) | {"check": check_of(row)}
+        oauth = status._asdict() if (status := status_of(row)) else None
+        return super().to_representation(row) | {"check": check_of(row), "oauth": oauth}
 
     def to_internal_value(self, data: Any) -> Any:
         """A reply can be sent back as it is, with the fields that only report."""
-        reports = ("check", "imported")
+        reports = ("check", "oauth", "imported")
         return super().to_internal_value({k: v for k, v in data.items() if k not in reports})
+
+
+class OAuthStatus(serializers.Serializer):
+    state = serializers.ChoiceField(["connected", "expired", "needs_connecting"])
+    message = Text(help_text="Why the last attempt to get a token failed, if it did.")
 
 
 class ConnectorResponse(ConnectorSerializer):
     check = replies.Check(allow_null=True)
+    oauth = OAuthStatus(allow_null=True, help_text="Null unless the connector signs in with OAuth.")
 
     class Meta(ConnectorSerializer.Meta):
-        fields: Any = (*ConnectorSerializer.Meta.fields, "check")
+        fields: Any = (*ConnectorSerializer.Meta.fields, "check", "oauth")
 
 
 class SpecResponse(ConnectorResponse):
@@ -134,6 +144,24 @@ class Connectors(Configure):
         return later(work)
 
     @extend_schema(
+        operation_id="disconnectConnector",
+        summary="Revoke and delete its OAuth tokens",
+        request=None,
+        responses=ConnectorResponse,
+    )
+    @action(["post"], detail=True)
+    def disconnect(self, request: Request, id: str) -> Handoff:
+        """It changes nothing if the connector holds no tokens."""
+        if (connector := self.get_object()).oauth_type == "client_credentials":
+            raise invalid("id", "Client credentials would sign in again. Remove them instead.")
+
+        async def work() -> Json:
+            await connecting.disconnect(connector, self.caller.actor)
+            return await _shown(connector)
+
+        return later(work)
+
+    @extend_schema(
         operation_id="uploadSpec",
         summary="Upload its OpenAPI spec",
         request={"multipart/form-data": SpecBody},
@@ -150,7 +178,7 @@ class Connectors(Configure):
             outcome = await discovery.import_spec(connector, name, data, actor=self.caller.actor)
             if not outcome.passed:
                 raise invalid("file", outcome.message)
-            return ConnectorSerializer(connector).data | {"imported": outcome.message}
+            return await _shown(connector) | {"imported": outcome.message}
 
         return later(work)
 
@@ -169,9 +197,13 @@ class Connectors(Configure):
     def _refreshed(self, connector: Connector, status: int) -> Handoff:
         async def work() -> Json:
             await discovery.refresh(connector, actor=self.caller.actor)
-            return ConnectorSerializer(connector).data
+            return await _shown(connector)
 
         return later(work, status=status)
+
+
+async def _shown(connector: Connector) -> Json:
+    return await in_thread(lambda: ConnectorSerializer(connector).data)
 
 
 def check_of(row: Connector) -> Json | None:

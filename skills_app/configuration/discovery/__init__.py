@@ -9,6 +9,7 @@ from skills_app.configuration.discovery.checks import (
     note,
     refresh,
     refresh_due,
+    refresh_or_test,
     test,
 )
 
@@ -21,5 +22,6 @@ __all__ = [
     "note",
     "refresh",
     "refresh_due",
+    "refresh_or_test",
     "test",
 ]

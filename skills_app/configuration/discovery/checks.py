@@ -17,6 +17,7 @@ from skills_app.models import Connector
 from skills_app.tools.base import ToolError
 from skills_app.tools.connectors.base import Discovery, config_of, connector_types
 from skills_app.tools.connectors.http import HttpConnector
+from skills_app.tools.oauth.grants import sent_tokens
 from skills_app.tools.results import head_of
 
 TEST_SECONDS = 20
@@ -78,6 +79,13 @@ async def find(connector: Connector) -> tuple[Discovery | None, Outcome]:
     return found, outcome
 
 
+async def refresh_or_test(connector: Connector, *, actor: str) -> None:
+    before = connector.checked_at
+    await refresh(connector, actor=actor)
+    if connector.checked_at == before:  # The connector has nothing to discover.
+        await test(connector)
+
+
 async def import_spec(connector: Connector, name: str, data: bytes, *, actor: str) -> Outcome:
     """An uploaded spec takes the place of an earlier one, and of `openApiUrl`.
 
@@ -128,7 +136,8 @@ async def _attempt(connector: Connector, work: Work, seconds: int) -> Outcome:
         passed, message = False, "The server took too long to answer, or its spec to be read."
     except ToolError as error:
         passed, message = False, str(error)
-    return Outcome(passed, head_of(message, config_of(connector).secrets, MAX_MESSAGE_CHARACTERS))
+    secrets = (*config_of(connector).secrets, *sent_tokens(connector))
+    return Outcome(passed, head_of(message, secrets, MAX_MESSAGE_CHARACTERS))
 
 
 def note(connector: Connector, passed: bool, message: str) -> None:

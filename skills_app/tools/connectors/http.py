@@ -6,6 +6,7 @@ Its tools are `call_<id>`, which makes any request, and one for each operation i
 import asyncio
 import functools
 import re
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, get_args
 from urllib.parse import unquote
 
@@ -14,10 +15,10 @@ from yarl import URL
 
 from sessions_app.database import in_thread
 from sessions_app.lib.jsontext import Json
-from skills_app.network.fetch import SAFE_METHODS, Request
+from skills_app.network.fetch import SAFE_METHODS, Reply, Request
 from skills_app.network.validators import same_origin, validate_url
 from skills_app.tools.base import Call, LiveTool, ToolError, ToolSpec
-from skills_app.tools.connectors.auth import Auth, SignsIn, check_accepted
+from skills_app.tools.connectors.auth import SignedInTool, SignsIn, check_accepted
 from skills_app.tools.connectors.base import Discovery, Finding, Picks, Strict, checked_by
 from skills_app.tools.http import exchange, send, with_json, with_query
 from skills_app.tools.openapi.paths import PathTemplate
@@ -84,7 +85,7 @@ class HttpConnector(SignsIn):
 
     async def test(self, connector: "Connector") -> str:
         request = self.auth.request("GET", URL(self.baseUrl), max_bytes=0)
-        status = (await exchange(request, connector.tenant)).status
+        status = (await self._exchange(connector, request)).status
         check_accepted(status)
         if status >= 500 and status != 501:
             raise ToolError(f"The server answered with a fault of its own: HTTP {status}.")
@@ -100,12 +101,23 @@ class HttpConnector(SignsIn):
         return await self.read_spec(connector, data)
 
     async def _fetch_spec(self, connector: "Connector", url: str, max_bytes: int) -> bytes:
-        auth = self.auth if same_origin(self.baseUrl, url) else Auth()
-        request = auth.request("GET", URL(url), max_bytes=max_bytes)
-        reply = await exchange(request, connector.tenant)
+        if same_origin(self.baseUrl, url):
+            request = self.auth.request("GET", URL(url), max_bytes=max_bytes)
+            reply = await self._exchange(connector, request)
+        else:
+            reply = await exchange(Request("GET", URL(url), max_bytes=max_bytes), connector.tenant)
         if reply.status != 200:
             raise ToolError(f"The spec could not be fetched: its URL answered HTTP {reply.status}.")
         return reply.body
+
+    async def _exchange(self, connector: "Connector", request: Request) -> Reply:
+        async def attempt(bearer: dict[str, str]) -> Reply:
+            reply = await exchange(_with_headers(request, bearer), connector.tenant)
+            if bearer:
+                check_accepted(reply.status)
+            return reply
+
+        return await self.signed_in(connector, attempt)
 
     async def read_spec(self, connector: "Connector", data: bytes) -> Discovery:
         if len(data) > MAX_SPEC_BYTES:
@@ -123,10 +135,22 @@ class HttpConnector(SignsIn):
         return self.auth.type != "none" or any(self.secrets) or bool(connector.user_token)
 
 
-class UnderBaseUrl(LiveTool):
+class UnderBaseUrl(SignedInTool):
     def __init__(self, connector: "Connector", config: HttpConnector) -> None:
-        self.secrets, self._config, self._base = config.secrets, config, URL(config.baseUrl)
-        self._connector, self._prefix = connector, self._base.raw_path.rstrip("/")
+        super().__init__(connector, config)
+        self._config, self._base = config, URL(config.baseUrl)
+        self._prefix = self._base.raw_path.rstrip("/")
+
+    async def _send(self, request: Request, call: Call) -> Any:
+        is_read = request.method in SAFE_METHODS
+
+        async def attempt(bearer: dict[str, str]) -> Any:
+            if bearer and not is_read:  # Renewing the token may have taken a while.
+                await call.recheck()
+            return await send(_with_headers(request, bearer), call)
+
+        may_repeat = is_read or self.spec.policy.idempotent
+        return await self._config.signed_in(self._connector, attempt, call, lambda: may_repeat)
 
     async def _routes(self, method: str, **filters: bool) -> list[str]:
         """The routes of the spec's operations with this method, including those not in use."""
@@ -190,7 +214,7 @@ class CallTool(UnderBaseUrl):
         )
         if input.get("body") or ("body" in input and method not in SAFE_METHODS):
             request = with_json(request, input["body"])
-        return await send(request, call)
+        return await self._send(request, call)
 
     def _refuse_unchecked_values(self, input: Json) -> None:
         """A value that the policy reads or binds may be given only where the policy looks."""
@@ -253,7 +277,7 @@ class OperationTool(UnderBaseUrl):
             may_follow=lambda next_url: self._path_of(next_url) is not None,
             secret_query=auth.secretQuery,
         )
-        return await send(request, call)
+        return await self._send(request, call)
 
     async def _url_of(self, arguments: Arguments) -> URL:
         template = PathTemplate(f"{self._method} {self._path}", self._fields.values())
@@ -297,6 +321,13 @@ def _with_cookies(headers: dict[str, str], cookies: list[tuple[str, str]]) -> di
         return headers
     name = next((each for each in headers if each.lower() == "cookie"), "Cookie")
     return headers | {name: "; ".join(filter(None, (headers.get(name), added)))}
+
+
+def _with_headers(request: Request, headers: dict[str, str]) -> Request:
+    """These replace any that the request has under the same names, in whatever case."""
+    names = {name.lower() for name in headers}
+    kept = {name: value for name, value in request.headers.items() if name.lower() not in names}
+    return replace(request, headers=kept | headers)
 
 
 def _by_name(pairs: Any) -> dict[str, list[str]]:

@@ -23,7 +23,7 @@ from skills_app.network.fetch import Request, with_secrets
 from skills_app.network.validators import validate_url
 from skills_app.tools import mcp_sessions
 from skills_app.tools.base import Call, LiveTool, ToolError, ToolSpec
-from skills_app.tools.connectors.auth import SignsIn
+from skills_app.tools.connectors.auth import SignedInTool, SignsIn
 from skills_app.tools.connectors.base import Discovery, Finding, Picks, checked_by, config_of
 from skills_app.tools.http import exchange, headers_for
 from skills_app.tools.mcp_schemas import checkable
@@ -141,7 +141,11 @@ class McpConnector(SignsIn):
         return salted_hmac("mcp session", jsontext.encode(facts), algorithm="sha256").hexdigest()
 
     async def _listed(self, connector: "Connector") -> list[Json]:
-        return await self.converse(connector, self.auth.headers, lambda server: server.tools())
+        async def attempt(bearer: dict[str, str]) -> list[Json]:
+            headers = self.auth.headers | bearer
+            return await self.converse(connector, headers, lambda server: server.tools())
+
+        return await self.signed_in(connector, attempt)
 
 
 async def close_idle_sessions(waiting: QuerySet) -> None:
@@ -158,7 +162,11 @@ async def _close(row: "McpSession") -> None:
     config, handshake = config_of(row.connector), mcp_sessions.handshake_of(row)
     # An end user's token is erased with its run, and the tenant's must not stand in for it.
     if isinstance(config, McpConnector) and not handshake.is_end_users:
-        await config.close(row.connector.tenant, config.auth.headers, handshake)
+        tenant, headers = row.connector.tenant, config.auth.headers
+        with suppress(ToolError):
+            await config.signed_in(
+                row.connector, lambda bearer: config.close(tenant, headers | bearer, handshake)
+            )
 
 
 def _validated(tool: Json, found: Finding, fault: str) -> Finding:
@@ -167,31 +175,37 @@ def _validated(tool: Json, found: Finding, fault: str) -> Finding:
     return Finding(found.key, found.description, problem=fault[:300]) if fault else found
 
 
-class McpTool(LiveTool):
+class McpTool(SignedInTool):
     """Always counts as having side effects, since a server's read-only hint cannot be trusted."""
 
     def __init__(self, row: "DiscoveredTool", config: McpConnector) -> None:
+        super().__init__(row.connector, config)
         schema = checkable(row.definition["input_schema"])
         self.spec = ToolSpec(row.name, row.description, schema, "some", row.policy_for_writes)
-        self.target, self.secrets = f"{config.url} {row.digest}", config.secrets
+        self.target = f"{config.url} {row.digest}"
         self._row, self._config = row, config
 
     async def run(self, input: Json, call: Call) -> Any:
-        row, config = self._row, self._config
+        row, config, has_called = self._row, self._config, False
 
         async def call_if_unchanged(server: "McpConnection") -> Any:
+            nonlocal has_called
             # Servers seldom announce a change, so compare the tool's definition before each call.
             listed = await server.tools()
             now = next((config.finding(each) for each in listed if each["name"] == row.key), None)
             if not now or now.digest != row.digest:
                 raise _Changed(listed)
             await call.recheck()
+            has_called = True
             sent = jsontext.rounded(input)  # The SDK would write a Decimal as a text.
             return await server.call(row.key, sent, is_redacted=bool(self.spec.policy.redact))
 
-        headers = headers_for(call, config.auth.for_call(call).headers)
-        try:
+        async def attempt(bearer: dict[str, str]) -> Any:
+            headers = headers_for(call, config.auth.for_call(call).headers | bearer)
             return await config.converse(row.connector, headers, call_if_unchanged, call)
+
+        try:
+            return await config.signed_in(row.connector, attempt, call, lambda: not has_called)
         except _Changed as changed:
             # A server may show one end user other tools than the tenant's, so theirs are not kept.
             if not call.user_token:

@@ -15,21 +15,28 @@ from relay_site.admin.pages.build.forms import POLICY_FIELDSET, PolicyForm
 from sessions_app.lib.jsontext import Json
 from skills_app.configuration.secrets import with_stored_secrets
 from skills_app.models import DiscoveredTool, Tool
-from skills_app.tools.connectors.auth import SignsIn
+from skills_app.models.connectors import OAUTH_TYPES
+from skills_app.tools.connectors.auth import TOKEN_TYPES, SignsIn
 from skills_app.tools.connectors.base import ConnectorType, object_at
+from skills_app.tools.oauth.settings import OAuthSettings
 
+OAUTH_FIELDS = tuple(f"auth_{name}" for name in OAuthSettings.model_fields)
 AUTH_FIELDS = (
-    *("auth_type", "auth_headerName", "auth_token"),
+    *("auth_type", "auth_headerName", "auth_token", *OAUTH_FIELDS),
     *("auth_extraHeaders", "auth_plainHeaders", "auth_secretQuery"),
 )
 KEPT = "Stored, and never shown again. Leave it empty to keep it."
 
 _PREFIX = "config_"
+_DISCOVERED = "Leave it empty, and Relay asks the server."
+_TYPED_SECRETS = ("token", "clientSecret")
 _AUTH_TYPES = [
     ("none", "None"),
     ("bearer", "Bearer token"),
     ("header", "A key in a header"),
     ("basic", "User and password (enter user:password as the token)"),
+    ("oauth", "OAuth: an admin presses Connect and gives consent"),
+    ("client_credentials", "OAuth: client credentials"),
 ]
 
 
@@ -56,6 +63,7 @@ class ConnectorForm(PolicyForm):
     shown_at = {
         "name": "slug",
         "config.auth.token": "auth_token",
+        "config.auth.clientSecret": "auth_clientSecret",
         "config.auth.extraHeaders": "auth_extraHeaders",
         "config.auth.secretQuery": "auth_secretQuery",
     }
@@ -102,7 +110,10 @@ class ConnectorForm(PolicyForm):
         return {}
 
     def _show_error(self, path: tuple[Any, ...], message: str) -> None:
-        places = [f"{_PREFIX}{path[0]}", f"{path[0]}_token"] if path else []
+        uses_token = self.cleaned_data.get("auth_type") not in OAUTH_TYPES
+        whole = "token" if uses_token else "type"  # It shows the errors of `auth` as a whole.
+        own = "_".join(map(str, path))
+        places = [f"{_PREFIX}{path[0]}", own, f"{path[0]}_{whole}"] if path else []
         place = next((each for each in places if each in self.fields), None)
         if place not in self.errors:
             self.add_error(place, message)
@@ -116,6 +127,26 @@ class SignInForm(ConnectorForm):
     auth_type = forms.ChoiceField(label="Sign in with", choices=_AUTH_TYPES)
     auth_headerName = forms.CharField(label="Header", initial="X-API-Key")
     auth_token = forms.CharField(label="Token", required=False, widget=_secret_input())
+    auth_clientId = forms.CharField(
+        label="Client ID",
+        required=False,
+        help_text="For Connect, leave it empty if the server lets clients register themselves.",
+    )
+    auth_clientSecret = forms.CharField(
+        label="Client secret", required=False, widget=_secret_input()
+    )
+    auth_scope = forms.CharField(
+        label="Scope",
+        required=False,
+        help_text="Separated by spaces. By default, what the server asks for.",
+    )
+    auth_audience = forms.CharField(
+        label="Audience", required=False, help_text="Only for servers that need one, such as Auth0."
+    )
+    auth_authorizationUrl = forms.CharField(
+        label="Authorization URL", required=False, help_text=_DISCOVERED
+    )
+    auth_tokenUrl = forms.CharField(label="Token URL", required=False, help_text=_DISCOVERED)
     auth_extraHeaders = HeadersField()
     auth_plainHeaders = PlainHeadersField()
     auth_secretQuery = SecretQueryField()
@@ -123,17 +154,22 @@ class SignInForm(ConnectorForm):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.auth = self.stored.get("auth", {})
-        for name in self.auth.keys() - {"token"}:
+        for name in self.auth.keys() - {*_TYPED_SECRETS}:
             self.initial[f"auth_{name}"] = self.auth[name]
-        if self.auth.get("token"):
-            self.fields["auth_token"].help_text = KEPT
+        for name in filter(self.auth.get, _TYPED_SECRETS):
+            self.fields[f"auth_{name}"].help_text = KEPT
 
     def extra_config(self) -> Json:
         auth = {name.removeprefix("auth_"): self.cleaned_data.get(name) for name in AUTH_FIELDS}
-        if auth["type"] == "none":
+        for name in _TYPED_SECRETS:
+            if not auth[name]:
+                del auth[name]  # The stored one is kept.
+        if auth["type"] not in TOKEN_TYPES:
             auth["token"] = ""
-        elif not auth["token"]:
-            del auth["token"]  # The stored token is kept.
+        if auth["type"] not in OAUTH_TYPES:
+            auth |= dict.fromkeys(OAuthSettings.model_fields, "")
+        elif not auth["clientId"] and "clientSecret" not in auth:
+            auth["clientSecret"] = ""  # The stored secret goes with its client ID.
         return {"auth": auth}
 
 

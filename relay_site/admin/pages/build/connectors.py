@@ -18,11 +18,13 @@ from relay_site.admin.base.model_admin import TenantAdmin
 from relay_site.admin.base.registry import Menu, row_page
 from relay_site.admin.base.rendering import render_page, url_of
 from relay_site.admin.pages.build.connector_forms import (
+    OAUTH_FIELDS,
     DiscoveredToolForm,
     SpecForm,
     fieldsets_of,
     form_of,
 )
+from relay_site.admin.pages.build.connector_oauth import oauth_card
 from relay_site.admin.pages.build.tools import approval_badge
 from relay_site.http.handoff import Consumer, Handoff
 from sessions_app.lib.suspension import result_of
@@ -53,7 +55,9 @@ class ConnectorAdmin(TenantAdmin):
     search_fields = ("slug", "name")
     ordering = ("slug",)
     conditional_fields = {
-        "auth_token": "auth_type != 'none'",
+        "auth_token": "['bearer', 'header', 'basic'].includes(auth_type)",
+        **dict.fromkeys(OAUTH_FIELDS, "['oauth', 'client_credentials'].includes(auth_type)"),
+        "auth_authorizationUrl": "auth_type == 'oauth'",
         "auth_headerName": "auth_type == 'header'",
     }
 
@@ -82,20 +86,13 @@ class ConnectorAdmin(TenantAdmin):
 
     def response_add(self, request: HttpRequest, obj: Connector, *_: Any) -> HttpResponse:
         actor = access_of(request).actor
-        return Handoff(_CheckThenShow(obj, lambda: _refresh_or_test(obj, actor)))
+        return Handoff(_CheckThenShow(obj, lambda: discovery.refresh_or_test(obj, actor=actor)))
 
     response_change = response_add
 
 
 def _kind(request: HttpRequest, row: Connector | None) -> type[ConnectorType]:
     return type_of(row) if row else connector_types()[request.GET["type"]]
-
-
-async def _refresh_or_test(connector: Connector, actor: str) -> None:
-    before = connector.checked_at
-    await discovery.refresh(connector, actor=actor)
-    if connector.checked_at == before:  # The connector has nothing to discover.
-        await discovery.test(connector)
 
 
 @row_page(Connector, "tools", "Connection and tools")
@@ -130,6 +127,7 @@ def _tools_page(
         str(connector),
         connector,
         rows=rows,
+        oauth=oauth_card(request, connector),
         in_use=",".join(sorted(in_use)),
         refusal=error,
         dependents=dependents,

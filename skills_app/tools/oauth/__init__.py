@@ -1,0 +1,1 @@
+"""OAuth for connectors: finding the authorization server, connecting, and renewing tokens."""
