@@ -47,8 +47,9 @@ def output_of(result: CallToolResult, *, is_redacted: bool) -> Any:
         return structured
     if structured is long and long.startswith('{"'):
         return f'{{"{TEXT_KEY}":{jsontext.dumps(text)},{long[1:]}'
-    has_room = isinstance(structured, dict) and TEXT_KEY not in structured
-    return {TEXT_KEY: text} | (structured if has_room else {"result": structured})
+    if isinstance(structured, dict) and TEXT_KEY not in structured:
+        return {TEXT_KEY: text, **structured}
+    return {TEXT_KEY: text, "result": structured}
 
 
 def _without_repeats(blocks: list[ContentBlock], structured: Any) -> list[ContentBlock]:
