@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from skills_app.knowledge.reading import Unreadable, docx, passages
+from skills_app.knowledge.reading import Unreadable, passages
+from skills_app.knowledge.reading.office import package
 from skills_app.knowledge.terms import terms_of
 from tests.support.documents import LOCK, PICTURE, pdf, word, writing
 
@@ -112,7 +113,7 @@ def test_a_pdf_names_its_pages_and_warns_of_those_that_are_scanned():
         ("stamped.pdf", pdf(f"{PICTURE} {writing('Scanned with Acme')}"), "scanned"),
         ("locked.pdf", pdf(writing("Hidden"), trailer=LOCK), "password"),
         ("broken.pdf", b"<html>Not found</html>", "not a PDF"),
-        ("locked.docx", docx.COMPOUND_FILE + bytes(600), "password"),
+        ("locked.docx", package.COMPOUND_FILE + bytes(600), "password"),
         ("broken.docx", b"Hello", "not a Word document"),
         ("picture.txt", b"\x89PNG\r\n\x1a\n" + bytes(range(256)), "not text"),
         ("blank.csv", b" \n,,\n", "no text"),
@@ -125,7 +126,7 @@ def test_a_file_that_cannot_be_used_is_refused_with_the_reason(name, content, re
 
 
 def test_a_file_that_unpacks_to_too_much_is_refused(monkeypatch):
-    monkeypatch.setattr(docx, "MAX_XML_BYTES", 1000)
+    monkeypatch.setattr(package, "MAX_XML_BYTES", 1000)
     monkeypatch.setattr(passages, "MAX_PASSAGES", 3)
     with zipfile.ZipFile(packed := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("word/document.xml", " " * 2000)

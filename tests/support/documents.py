@@ -12,18 +12,21 @@ def writing(text):
     return f"BT /F 12 Tf 72 700 Td ({text}) Tj ET"
 
 
-def pdf(*pages, trailer=""):
-    """A PDF whose pages have these drawing commands."""
+def pdf(*pages, trailer="", widgets=()):
+    """A PDF whose pages have these drawing commands, and these fields of a form."""
     font = "/F << /Type /Font /Subtype /Type1 /BaseFont /Helvetica /Encoding /WinAnsiEncoding >>"
     kids = " ".join(f"{3 + 2 * number} 0 R" for number in range(len(pages)))
-    objects = ["<< /Type /Catalog /Pages 2 0 R >>"]
+    fields = " ".join(f"{3 + 2 * len(pages) + number} 0 R" for number in range(len(widgets)))
+    form = f"/AcroForm << /Fields [{fields}] >>" if widgets else ""
+    objects = [f"<< /Type /Catalog /Pages 2 0 R {form} >>"]
     objects += [f"<< /Type /Pages /Kids [{kids}] /Count {len(pages)} >>"]
     for commands in pages:
         objects += [
-            f"<< /Type /Page /Parent 2 0 R /MediaBox [0 0 600 800] "
+            f"<< /Type /Page /Parent 2 0 R /MediaBox [0 0 600 800] /Annots [{fields}] "
             f"/Resources << /Font << {font} >> >> /Contents {len(objects) + 2} 0 R >>",
             f"<< /Length {len(commands)} >>\nstream\n{commands}\nendstream",
         ]
+    objects += widgets
     body, table = "%PDF-1.4\n", f"xref\n0 {len(objects) + 1}\n0000000000 65535 f \n"
     for number, content in enumerate(objects, 1):
         table += f"{len(body):010} 00000 n \n"

@@ -7,22 +7,28 @@ import msgspec
 
 MAX_PASSAGES = 50_000
 MAX_CHARACTERS = 45_000_000
-MAX_HEADER = 1000
+MAX_DEPTH = 256
 
 TOO_LONG = f"The file holds over {MAX_CHARACTERS:,} characters of text. Split it up."
+TOO_DEEP = f"The file's elements are nested too deeply to be read. The most is {MAX_DEPTH} levels."
 PICTURES = "pictures with no text"
 
 # The module of this package that reads each kind of file, with its `sections(data)`.
 FORMATS = {
     ".pdf": "pdf",
     ".docx": "docx",
+    ".xlsx": "xlsx",
+    ".pptx": "pptx",
     ".md": "markdown",
     ".markdown": "markdown",
     ".html": "html",
     ".htm": "html",
-    ".txt": "text",
+    ".txt": "txt",
     ".csv": "csv",
     ".tsv": "csv",
+    ".json": "json",
+    ".jsonl": "json",
+    ".eml": "eml",
 }
 
 
@@ -54,7 +60,7 @@ class Outcome(msgspec.Struct):
 
 def table(rows: list[str], place: str = "") -> Section:
     """A section for a table, whose first row is the header."""
-    if len(rows) == 1 or len(rows[0]) > MAX_HEADER:
+    if len(rows) == 1:
         return Section("\n".join(rows), place)
     return Section("\n".join(rows[1:]), place, header=rows[0])
 

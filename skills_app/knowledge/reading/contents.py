@@ -1,5 +1,6 @@
 """A file's sections, from the reader that its name picks, and a warning of what was left out."""
 
+import contextlib
 import importlib
 import re
 from collections.abc import Iterator
@@ -8,6 +9,7 @@ from skills_app.knowledge.reading import (
     FORMATS,
     MAX_CHARACTERS,
     PICTURES,
+    TOO_DEEP,
     TOO_LONG,
     Section,
     Unreadable,
@@ -57,6 +59,23 @@ def as_text(name: str, data: bytes) -> str:
         place = section.place
         parts.append(f"{section.header}\n{section.text}".strip("\n"))
     return "\n\n".join([*parts, f"[{warning}]"] if warning else parts)
+
+
+@contextlib.contextmanager
+def explained() -> Iterator[None]:
+    """Turn whatever a reader raises into a message for the file's owner."""
+    try:
+        yield
+    except Unreadable:
+        raise
+    except MemoryError:
+        raise Unreadable("Reading the file takes too much memory. Split it up.") from None
+    except RecursionError:
+        raise Unreadable(TOO_DEEP) from None
+    except Exception as error:
+        raise Unreadable(
+            f"The file is damaged: reading it raised {type(error).__name__}."
+        ) from None
 
 
 def _plain(text: str) -> str:
