@@ -1,4 +1,4 @@
-"""Sends a new Relay odd request bodies, socket frames, cursors, model streams and OpenAPI specs.
+"""Sends a new Relay odd request bodies, socket frames, cursors, model streams, specs and documents.
 
 The seed fixes the inputs. The exit status is 1 on a 5xx, a logged error, a socket that dies with
 no close code, a limit that is not where it is said to be, or a cap on CPU or memory that is passed.
@@ -17,7 +17,7 @@ from benchmarks.rig import RAISED_LIMITS, Rig, pinned_rig
 from tests.fuzz.socket_frames import Sockets
 from tests.support.tenant import Tenant
 
-from . import bodies, cursors, specs, streams
+from . import bodies, cursors, documents, specs, streams
 from .watch import Case, Watch
 
 
@@ -39,6 +39,7 @@ PARTS = {
     "frames": Part(frames, 2000, 3),
     "cursors": Part(cursors.cases, 1000, 3),
     "streams": Part(streams.cases, 200, 3),
+    "documents": Part(documents.cases, 200, 5),
     "specs": Part(specs.cases, 300, 20),
 }
 
