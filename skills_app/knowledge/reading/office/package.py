@@ -14,7 +14,7 @@ from skills_app.knowledge.reading.tables import TOO_MANY_CELLS
 
 MAX_XML_BYTES = 100 * 2**20
 MAX_PARTS = 20_000
-MAX_ELEMENTS = 1_100_000
+MAX_ELEMENTS = 800_000
 # Office keeps both encrypted files and those of before 2007 in this container.
 COMPOUND_FILE = b"\xd0\xcf\x11\xe0"
 
@@ -133,6 +133,6 @@ def _unpacked(data: bytes) -> dict[str, bytes]:
         if part.count(b"<") - part.count(b"</") > MAX_ELEMENTS:
             raise Unreadable(
                 f"A sheet or the text has over {MAX_ELEMENTS:,} XML elements, "
-                "which is about 500,000 cells. Split it up."
+                "which is about 350,000 cells. Split it up."
             )
     return parts
