@@ -24,9 +24,10 @@ from runs_app.engine.worker import worker
 from runs_app.envelopes import Envelope
 from runs_app.events.calls import CallState
 from runs_app.events.follow import Follower, Reader
-from runs_app.models import Approval, Feedback, Need, Presence, Run, ToolCall
+from runs_app.models import Approval, Backtest, Feedback, Need, Presence, Run, ToolCall
 from runs_app.models.calls import CLIENT_RESULT
 from runs_app.policy import decisions, reports, reviewers
+from runs_app.policy.backtest import jobs
 from runs_app.policy.decisions import Decision
 from runs_app.policy.evaluation import Evaluation
 from runs_app.policy.reports import Report
@@ -322,6 +323,11 @@ def reassign_calls(tenant: Tenant, tool: str, user_ids: Collection[int], *, acto
 def try_policy(spec: ToolSpec, sample: Sample) -> Evaluation:
     """What the tool's policy decides for a made-up call. Call it in a view."""
     return evaluate_sample(spec, sample)
+
+
+async def backtest(tenant_id: int, specs: list[ToolSpec], last: int, *, wait: bool) -> Backtest:
+    """Try these tools' policies on their last stored calls. `wait` waits for the result."""
+    return await jobs.start(tenant_id, specs, last, wait=wait)
 
 
 # Sessions, and what a caller may see

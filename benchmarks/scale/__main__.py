@@ -13,6 +13,7 @@ from .. import machine
 from ..figures import show
 from ..rig import add_profile_option, pinned_rig
 from .approvals import waiting_approvals
+from .configuration import applying, backtest
 from .long_session import long_session
 from .policy import policy_cost
 from .size import Size
@@ -26,6 +27,8 @@ BENCHMARKS = {
     "streams": open_streams,
     "approvals": waiting_approvals,
     "policy": policy_cost,
+    "apply": applying,
+    "backtest": backtest,
     "session": long_session,
     **DIMENSIONS,
     "soak": soak,

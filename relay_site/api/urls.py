@@ -17,6 +17,7 @@ from relay_site.api import (
 from relay_site.api.as_code.views import Config, ConfigSchema
 from relay_site.api.configuration.agents import Agents
 from relay_site.api.configuration.apps import Apps
+from relay_site.api.configuration.backtests import BacktestDetail, ConnectorBacktest, ToolBacktest
 from relay_site.api.configuration.connectors import Connectors
 from relay_site.api.configuration.documents import Collections, Documents, Search
 from relay_site.api.configuration.embeddings import EmbeddingEndpoints
@@ -60,6 +61,9 @@ urlpatterns = [
     *Skills.routes("skills"),
     *Tools.routes("tools"),
     *Connectors.routes("connectors"),
+    path("tools/<id>/backtest", ToolBacktest.as_view()),
+    path("connectors/<id>/backtest", ConnectorBacktest.as_view()),
+    path("backtests/<id>", BacktestDetail.as_view()),
     *ReviewerGroups.routes("reviewer-groups"),
     *Agents.routes("agents"),
     *Providers.routes("providers"),

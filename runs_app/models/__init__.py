@@ -1,5 +1,6 @@
 """The rows that say what happened."""
 
+from runs_app.models.backtests import Backtest
 from runs_app.models.calls import (
     Approval,
     CallAnswer,
@@ -20,6 +21,7 @@ from runs_app.models.usage import RateBucket, Spend, Usage, UserRateBucket, User
 __all__ = [
     "Approval",
     "Attachment",
+    "Backtest",
     "CallAnswer",
     "Delivery",
     "Event",

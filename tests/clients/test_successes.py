@@ -109,6 +109,8 @@ def configure(call, tenant, embeddings):
     call("refreshConnector", "bank")
     call("disconnectConnector", "bank")
     call("saveTool", name=call("listOperations", "bank")["data"][0]["name"], timeout_s=5)
+    call("getBacktest", call("backtestTool", "pay", requires_approval=False)["id"])
+    call("backtestConnector", "bank", background=True)
     call("rotateAgentToken", "bot")
     call("saveModelPolicy", allowed_models=None)
     call("saveSettings", budget_usd=10.5)

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.client import Client, ok, refusal
+from tests.support.configs import apply, export, post
 
 
 @pytest.fixture
@@ -37,3 +38,16 @@ def test_a_version_must_exist_and_passes_by_no_restriction(tenant, pinned):
     assert refusal(tenant.chat.send("Hi", skills=[pinned, "helper"])) == (400, "invalid_body")
     tenant.skill(allowed_apps=[])
     assert refusal(tenant.chat.send("Hi", skills=[pinned])) == (403, "forbidden")
+
+
+def test_an_export_carries_the_versions_that_agents_name(tenant, outsider):
+    for prompt in "Be first.", "Be second.", "Be third.":
+        tenant.skill("billing", prompt)
+    tenant.save("agents", agent_id="desk", kind="hosted", skills=["billing@2"])
+    document = export(tenant)
+    apply(outsider, document)
+    assert export(outsider) == document and apply(outsider, document)["changes"] == []
+    outsider.chat.say("Hi", agent="desk", skills=None)
+    assert "Be second." in tenant.last_request().system  # The prompt has the first one's marker.
+    document["skills"][0]["versions"]["2"]["systemPrompt"] = "Be different."
+    assert "another version 2" in post(outsider, document).text

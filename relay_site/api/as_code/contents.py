@@ -6,6 +6,7 @@ from typing import Any
 from django.core.exceptions import ValidationError
 
 from relay_site.api.as_code.sections import Entry, Key, Section
+from relay_site.api.as_code.skills import Skills
 from relay_site.api.as_code.specs import SpecField, spec_of
 from relay_site.api.configuration import (
     agents,
@@ -14,7 +15,6 @@ from relay_site.api.configuration import (
     embeddings,
     providers,
     reviewer_groups,
-    skills,
     tenant,
     tools,
     transcription,
@@ -150,10 +150,6 @@ class DiscoveredTools(Section):
     def remove(self, row: DiscoveredTool) -> None:
         """The tool follows its connector's settings again."""
         configuration.update(row, {"own_settings": False}, actor=self.caller.actor)
-
-
-class Skills(Section):
-    key, routes = "skills", skills.Skills
 
 
 class Agents(Section):

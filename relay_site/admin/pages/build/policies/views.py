@@ -15,6 +15,7 @@ from relay_site.admin.pages.build.connectors import named_tool
 from relay_site.admin.pages.build.policies.forms import PolicyEditorForm
 from relay_site.admin.pages.build.policies.sample import NO_SAMPLE, Outcome, SampleForm
 from relay_site.admin.pages.build.policies.sentences import sentences_of
+from runs_app.models.backtests import MAX_CALLS
 from sessions_app.auth.roles import who_may_decide
 from sessions_app.lib.jsontext import Json
 from skills_app.configuration import policies
@@ -25,6 +26,7 @@ from skills_app.tools.policy_check.expressions import written
 from skills_app.tools.policy_check.policies import input_type
 
 MAX_SUGGESTIONS = 200
+BACKTEST_SIZES = (1000, 10_000, MAX_CALLS)
 
 
 @row_page(Tool, "policy", "Policy")
@@ -32,7 +34,7 @@ MAX_SUGGESTIONS = 200
 def edit(request: HttpRequest, owner: Tool | Connector) -> HttpResponse:
     with locked_for_post(request, owner.tenant):
         data = request.POST if request.method == "POST" else None
-        form = PolicyEditorForm.of(_edited_row(request, owner), data)
+        form = PolicyEditorForm.of(edited_row(request, owner), data)
         if is_valid := form.is_valid():
             configuration.save(form.instance, actor=access_of(request).actor)
     if not is_valid:
@@ -47,11 +49,11 @@ def preview(request: HttpRequest, owner: Tool | Connector) -> HttpResponse:
     """The editor for the posted policy and sample. Nothing is saved."""
     if request.method != "POST":
         return redirect(url_of(owner, "policy"))
-    form = PolicyEditorForm.of(_edited_row(request, owner), request.POST)
+    form = PolicyEditorForm.of(edited_row(request, owner), request.POST)
     return _page(request, owner, form, "admin/build/policy/editor.html", is_preview=True)
 
 
-def _edited_row(request: HttpRequest, owner: Tool | Connector) -> ToolSource:
+def edited_row(request: HttpRequest, owner: Tool | Connector) -> ToolSource:
     if isinstance(owner, Connector) and "name" in request.GET:
         return named_tool(request, owner)
     owner.refresh_from_db()  # It was read before the tenant was locked.
@@ -89,6 +91,8 @@ def _page(
         sample=sample,
         outcome=outcome,
         preview=f"{url_of(owner, 'preview')}?{request.GET.urlencode()}",
+        backtest=f"{url_of(owner, 'backtest')}?{request.GET.urlencode()}",
+        backtest_sizes=BACKTEST_SIZES,
         groups=url_of(ReviewerGroup),
         **_suggestions(form),
     )
