@@ -6,7 +6,7 @@ from cachetools import LRUCache
 
 from sessions_app.errors import RelayError, invalid, not_found
 from sessions_app.models import App, Tenant
-from sessions_app.models.keys import lacking
+from sessions_app.models.keys import RUN_SCOPES
 from skills_app.knowledge.tool import SEARCH
 from skills_app.models import Agent, Connector, ModelPolicy, ModelProvider, Skill, Tool
 from skills_app.models.tools import ToolSource
@@ -41,8 +41,13 @@ class Catalog:
         self.model_policies = ModelPolicy.seen_by(tenant)
         budgets = tenant.apikeys.exclude(budget_usd=None).values_list("id", "budget_usd")
         self.key_budgets = dict(budgets)
-        revoked = tenant.apikeys.filter(lacking("chat"))
-        self.revoked_keys = set(revoked.values_list("id", flat=True))
+        # Each key's id, with each scope for which it may have no runs.
+        self.revoked_keys = {
+            (key.pk, scope)
+            for key in tenant.apikeys.only("tenant", "scopes", "revoked_at")
+            for scope in RUN_SCOPES
+            if not key.allows(scope)
+        }
         self.tools: dict[str, LiveTool] = {tool.spec.name: tool for tool in python_tools(tenant)}
         if any(skill.collections for skill in self.skills.values()):
             self.tools[SEARCH.spec.name] = SEARCH

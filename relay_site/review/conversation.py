@@ -23,6 +23,9 @@ class ShownMessage(NamedTuple):
     content: Any = None
 
 
+_HIDDEN_CALL = ShownMessage("aside", "A call that only other reviewers see", "Its tool names them.")
+
+
 @dataclass
 class Conversation:
     approval: Approval
@@ -40,6 +43,8 @@ class Conversation:
             if shown := [each for each in files if each.file_id not in self._hidden_files]:
                 title = "The user attached" if message.kind == "prompt" else "The tool returned"
                 lines.append(ShownMessage("files", title, shown))
+        if self.approval.run.kind == Run.CALL and self.before is None:
+            lines += self._calls_from_outside()
         return lines
 
     @property
@@ -65,7 +70,9 @@ class Conversation:
         """The messages up to the call, newest first, and one extra to show if there are more."""
         approval = self.approval
         messages = Message.objects.filter(session_id=approval.run.session_id).order_by("-position")
-        calling = messages.filter(run_id=approval.run_id, created_at__lte=approval.created_at)
+        calling = messages.filter(created_at__lte=approval.created_at)
+        if approval.run.kind != Run.CALL:
+            calling = calling.filter(run_id=approval.run_id)
         messages = messages.filter(position__lte=Subquery(calling.values("position")[:1]))
         # The turns that had been replaced by then were no part of this conversation.
         replaced = approval.run.session.runs.filter(
@@ -88,6 +95,22 @@ class Conversation:
         return {
             (run, id): name for run, id, name in calls.values_list("run_id", "block_id", "name")
         }
+
+    def _calls_from_outside(self) -> list[ShownMessage]:
+        """The session's latest such calls. They are all that Relay sees of that agent's work."""
+        run, lines = self.approval.run, []
+        if run.is_erased:
+            return []
+        runs = Run.objects.filter(session_id=run.session_id, kind=Run.CALL, pk__lt=run.pk)
+        latest = runs.filter(is_erased=False).order_by("-pk").values_list("pk", flat=True)
+        for call in ToolCall.objects.filter(run__in=list(latest[:MESSAGES_SHOWN])):
+            if call.block_id in self._hidden:
+                lines.append(_HIDDEN_CALL)
+                continue
+            lines.append(ShownMessage("aside", f"Asks to call {call.name}", call.input))
+            if call.is_finished:
+                lines.append(ShownMessage("aside", "The tool answered", call.output))
+        return [*lines, ShownMessage("label", f"Asks to call {self.approval.name}")]
 
     def _line(self, message: Message, block: Json) -> ShownMessage | None:
         match block["type"]:
@@ -113,9 +136,7 @@ class Conversation:
         if message.run_id == approval.run_id and block["id"] == approval.call.block_id:
             return ShownMessage("label", f"Asks to call {approval.name}")
         if block["id"] in self._hidden:
-            return ShownMessage(
-                "aside", "A call that only other reviewers see", "Its tool names them."
-            )
+            return _HIDDEN_CALL
         # A model with many tools calls them all through one, which says nothing to a reviewer.
         name = self._names.get((message.run_id, block["id"]), block["name"])
         return ShownMessage("aside", f"Asks to call {name}", block["input"])

@@ -104,6 +104,10 @@ class ToolCalls:
         except ToolError as error:
             raise ToolError(str(kept_error(error, policy, evaluation).get("error"))) from None
 
+    async def wait(self, call: ToolCall, verdict: Wait) -> bool:
+        """Make the call wait. Returns False if it is due for a new verdict at once."""
+        return await waits.wait(self._execution, call, verdict)
+
     async def _take_next(
         self, unstarted: deque[ToolCall], count: int, has_waited: bool
     ) -> list[tuple[ToolCall, Allow]]:
@@ -159,7 +163,7 @@ class ToolCalls:
                 allowed.append((call, verdict))
             elif isinstance(verdict, Refuse) or call.state == "started":
                 await self._refuse(call, verdict)
-            elif not await waits.wait(self._execution, call, verdict):
+            elif not await self.wait(call, verdict):
                 unstarted.append(call)
         return allowed
 
@@ -237,7 +241,7 @@ class ToolCalls:
 
     @property
     def _is_key_revoked(self) -> bool:
-        return self._run.key_id in self._execution.catalog.revoked_keys
+        return (self._run.key_id, self._run.scope) in self._execution.catalog.revoked_keys
 
     def _stop_if_cancelled_or_revoked(self) -> None:
         if self._is_key_revoked:

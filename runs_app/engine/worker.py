@@ -177,7 +177,7 @@ class Worker:
         try:
             await _load_configuration(execution, prepared)
             logs.begin(run_id=run.id, tenant=execution.catalog.tenant.slug)
-            if run.key_id in execution.catalog.revoked_keys:
+            if (run.key_id, run.scope) in execution.catalog.revoked_keys:
                 execution.cancel()
             if run.crashes:
                 execution.journal.recover()

@@ -65,6 +65,11 @@ class ToolCall(models.Model):
         indexes = (
             models.Index(fields=("run",), name="calls_of_run"),
             models.Index(
+                fields=("session", "name"),
+                condition=models.Q(was_refused=False),
+                name="calls_by_tool",
+            ),
+            models.Index(
                 fields=("session",),
                 condition=models.Q(state__in=("waiting", "unknown")),
                 name="calls_in_doubt",

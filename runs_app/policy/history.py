@@ -2,10 +2,38 @@
 
 from typing import NamedTuple
 
+from django.utils import timezone
+
 from runs_app.models import Requirement, Run, ToolCall
 from runs_app.policy import replaced_writes, unknown_outcomes
+from sessions_app.database import bulk
 from sessions_app.lib.jsontext import Json
 from skills_app.context.profile import profile_of
+
+# Every write asks this, and nearly always there is nothing to load.
+_WHAT_CAME_BEFORE = f"""
+    SELECT EXISTS (
+        SELECT 1 FROM runs_app_toolcall
+        WHERE session_id = %s AND state IN ('waiting', 'unknown') AND state {bulk.ANY}
+    ), EXISTS (
+        SELECT 1 FROM runs_app_unknownoutcome WHERE id {bulk.ANY} AND expires_at > %s
+    ), EXISTS (SELECT 1 FROM runs_app_run WHERE session_id = %s AND replaced_by > '')
+"""
+_FIRST_READ = f"""
+    SELECT name FROM runs_app_toolcall
+    WHERE session_id = %s AND state IN ('finished', 'unknown') AND NOT was_refused
+        AND NOT (id {bulk.ANY}) {{after}}
+    ORDER BY name LIMIT 1
+"""
+# This skips from name to name in an index, because an outside agent's session may grow without end.
+_TOOLS_READ = f"""
+    WITH RECURSIVE seen (tool) AS (
+        SELECT ({_FIRST_READ.format(after="")})
+        UNION ALL
+        SELECT ({_FIRST_READ.format(after="AND name > seen.tool")}) FROM seen WHERE tool IS NOT NULL
+    )
+    SELECT tool FROM seen WHERE tool IS NOT NULL
+"""
 
 
 class EarlierCalls(NamedTuple):
@@ -20,18 +48,21 @@ def user_of(run: Run) -> Json:
 
 
 def earlier_calls(run: Run, call: ToolCall) -> EarlierCalls:
-    calls = ToolCall.objects.filter(session_id=run.session_id, state__in=("waiting", "unknown"))
-    if run.scope == "call":  # It would have joined an equal call, unless its key sets it apart.
-        calls = calls.exclude(state="waiting")
-    return EarlierCalls(
-        list(calls.select_related("approval")),
-        unknown_outcomes.is_remembered(run, call),
-        replaced_writes.confirmation_for(run, call),
+    # A call from outside would have joined an equal one that waits, unless its key sets it apart.
+    states = ["unknown"] if run.scope == "call" else ["waiting", "unknown"]
+    digests, now = unknown_outcomes.lookup_digests(run, call), bulk.timestamp(timezone.now())
+    [(has_open, was_unknown, was_edited)] = bulk.select(
+        _WHAT_CAME_BEFORE, run.session_id, states, digests, now, run.session_id
     )
+    open: list[ToolCall] = []
+    if has_open:
+        calls = ToolCall.objects.filter(session=run.session_id, state__in=("waiting", "unknown"))
+        open = list(calls.filter(state__in=states).select_related("approval"))
+    confirmation = replaced_writes.confirmation_for(run, call) if was_edited else None
+    return EarlierCalls(open, bool(was_unknown), confirmation)
 
 
 def tools_read(run: Run, unread: list[str]) -> list[str]:
     """The tools whose results or errors the model has read in the run's session."""
-    calls = ToolCall.objects.filter(run__in=Run.objects.filter(session_id=run.session_id))
-    read = calls.filter(state__in=("finished", "unknown"), was_refused=False).exclude(pk__in=unread)
-    return list(read.order_by("name").values_list("name", flat=True).distinct())
+    rows = bulk.select(_TOOLS_READ, run.session_id, unread, run.session_id, unread)
+    return [name for (name,) in rows]

@@ -28,10 +28,10 @@ def digests_of(run: Run, tool: str, inputs: list[Any]) -> set[str]:
     return {_digest(run, tool, input, settings.SECRET_KEY) for input in inputs}
 
 
-def is_remembered(run: Run, call: ToolCall) -> bool:
+def lookup_digests(run: Run, call: ToolCall) -> list[str]:
+    """The ids under which the call may be remembered, with the present secret or an earlier one."""
     secrets = (settings.SECRET_KEY, *settings.SECRET_KEY_FALLBACKS)
-    digests = [_digest(run, call.name, call.input, secret) for secret in secrets]
-    return UnknownOutcome.objects.filter(pk__in=digests, expires_at__gt=timezone.now()).exists()
+    return [_digest(run, call.name, call.input, secret) for secret in secrets]
 
 
 def forget_expired() -> None:
