@@ -14,7 +14,7 @@ from sessions_app.errors import RelayError
 from sessions_app.lib import jsontext
 from sessions_app.models import Tenant
 from skills_app.knowledge.metering import Bill, Payer
-from skills_app.models.transcription import TranscriptionEndpoint
+from skills_app.models import TranscriptionEndpoint
 from skills_app.network.allowlist import allowlist_of
 from skills_app.network.fetch import FetchError, Request, fetch
 

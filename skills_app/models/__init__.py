@@ -8,6 +8,7 @@ from skills_app.models.oauth import OAuthAttempt, OAuthGrant
 from skills_app.models.providers import ModelPolicy, ModelProvider
 from skills_app.models.skills import Skill, SkillVersion, Tier
 from skills_app.models.tools import ReviewerGroup, Tool
+from skills_app.models.transcription import TranscriptionEndpoint
 
 __all__ = [
     "Agent",
@@ -24,4 +25,5 @@ __all__ = [
     "SkillVersion",
     "Tier",
     "Tool",
+    "TranscriptionEndpoint",
 ]

@@ -26,7 +26,7 @@ from skills_app.tools.connectors.auth import check_accepted
 from skills_app.tools.http import REFUSALS
 from skills_app.tools.mcp_middleware import Middleware
 from skills_app.tools.mcp_replies import TrimmedReply
-from skills_app.tools.mcp_results import output_of
+from skills_app.tools.mcp_results import images_of, output_of
 from skills_app.tools.mcp_sessions import Handshake, SessionLost
 
 MAX_BYTES = 4 * 2**20  # of all the replies in one conversation
@@ -120,9 +120,11 @@ class McpConnection:
                 return [jsontext.clean(each) for each in (*usable, *unusable)]
         raise ToolError(f"The server lists over {MAX_TOOLS:,} tools, or over {MAX_PAGES} pages.")
 
-    async def call(self, name: str, input: Json, *, is_redacted: bool) -> Any:
-        """Call `tools` first, which learns how each tool must be called."""
-        return output_of(await self._client.call_tool(name, input), is_redacted=is_redacted)
+    async def call(self, name: str, input: Json, images: list[bytes], *, is_redacted: bool) -> Any:
+        """Call `tools` first, which learns how each tool must be called. It adds to `images`."""
+        result = await self._client.call_tool(name, input)
+        images += images_of(result)
+        return output_of(result, is_redacted=is_redacted)
 
     def _failure(self, error: BaseException) -> ToolError:
         if isinstance(error, ToolError):

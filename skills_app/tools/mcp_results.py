@@ -7,9 +7,11 @@ from contextlib import suppress
 from typing import Any
 
 from mcp_types import (
+    BlobResourceContents,
     CallToolResult,
     ContentBlock,
     EmbeddedResource,
+    ImageContent,
     ResourceLink,
     TextContent,
     TextResourceContents,
@@ -52,6 +54,26 @@ def output_of(result: CallToolResult, *, is_redacted: bool) -> Any:
     return {TEXT_KEY: text, "result": structured}
 
 
+def images_of(result: CallToolResult) -> list[bytes]:
+    """Bad base64 gives no bytes, which the model is then told is no image."""
+    images = []
+    for encoded in filter(None, map(_image_in, result.content)):
+        try:
+            images.append(base64.b64decode(encoded))
+        except ValueError:
+            images.append(b"")
+    return images
+
+
+def _image_in(block: ContentBlock) -> str:
+    match block:
+        case ImageContent():
+            return block.data
+        case EmbeddedResource(resource=BlobResourceContents() as resource):
+            return resource.blob if (resource.mime_type or "").startswith("image/") else ""
+    return ""
+
+
 def _without_repeats(blocks: list[ContentBlock], structured: Any) -> list[ContentBlock]:
     """Servers repeat structured content as text, for older clients.
 
@@ -86,6 +108,8 @@ def _block_text(block: ContentBlock, *, is_alone: bool) -> str:
     match block:
         case TextContent():
             return block.text
+        case _ if _image_in(block):
+            return "[image]"
         case ResourceLink():
             facts = (block.title or block.name, block.uri, block.mime_type, block.description)
             return f"[resource link: {', '.join(filter(None, facts))}]"

@@ -66,7 +66,7 @@ def test_every_route_refuses_a_token_or_hides_the_apps_other_sessions(tenant, mi
                     )
                 elif refusal(response) != FORBIDDEN:
                     reached.add(route.split("/")[2])
-    assert reached == {"sessions", "runs", "ui"}
+    assert reached == {"sessions", "runs", "ui", "files"}
     assert tenant.chat.run(theirs["run_id"])["status"] == "awaiting_approval"
 
 

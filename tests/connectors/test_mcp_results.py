@@ -5,6 +5,7 @@ import base64
 import pytest
 
 from tests.support.connectors import call, connect, operations_of, tools_of
+from tests.support.files import files_sent, image
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.once
@@ -109,3 +110,10 @@ def test_a_tool_that_needs_a_task_is_not_offered_if_its_server_has_none(tenant, 
     connect(tenant, "mcp", {"url": mcp.url.replace("servers", "older")})
     assert set(tools_of(tenant)) == {"co_send"}
     assert "only as a task" in operations_of(tenant)["research"]["problem"]
+
+
+def test_images_reach_the_model_and_a_damaged_one_costs_only_a_note(tenant, mcp):
+    connect_plain(tenant, mcp)
+    block = {"type": "image", "mimeType": "image/jpeg", "data": base64.b64encode(image()).decode()}
+    assert output_of(tenant, [block, block | {"data": "AAAA"}]) == "[image]\n[image]"
+    assert files_sent(tenant) == [image()] and "The file is damaged." in tenant.last_request()

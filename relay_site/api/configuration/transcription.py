@@ -6,7 +6,7 @@ from django.db.models import QuerySet
 
 from relay_site.api.configuration.base import Configure, RowSerializer
 from relay_site.api.fields import Text
-from skills_app.models.transcription import TranscriptionEndpoint
+from skills_app.models import TranscriptionEndpoint
 
 
 class TranscriptionEndpointSerializer(RowSerializer):

@@ -198,7 +198,9 @@ class McpTool(SignedInTool):
             await call.recheck()
             has_called = True
             sent = jsontext.rounded(input)  # The SDK would write a Decimal as a text.
-            return await server.call(row.key, sent, is_redacted=bool(self.spec.policy.redact))
+            return await server.call(
+                row.key, sent, call.images, is_redacted=bool(self.spec.policy.redact)
+            )
 
         async def attempt(bearer: dict[str, str]) -> Any:
             headers = headers_for(call, config.auth.for_call(call).headers | bearer)

@@ -10,7 +10,7 @@ from relay_site.admin.base.forms import TenantForm
 from relay_site.admin.base.model_admin import TenantAdmin
 from relay_site.admin.base.registry import Menu
 from relay_site.admin.base.secrets import KeyField, SecretsForm
-from skills_app.models.transcription import TranscriptionEndpoint
+from skills_app.models import TranscriptionEndpoint
 
 
 class TranscriptionEndpointForm(TenantForm, SecretsForm):
