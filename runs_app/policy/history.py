@@ -5,7 +5,8 @@ from typing import NamedTuple
 from django.utils import timezone
 
 from runs_app.models import Requirement, Run, ToolCall
-from runs_app.policy import replaced_writes, unknown_outcomes
+from runs_app.policy import unknown_outcomes
+from runs_app.store import replaced_writes
 from sessions_app.database import bulk
 from sessions_app.lib.jsontext import Json
 from skills_app.context.profile import profile_of

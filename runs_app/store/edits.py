@@ -13,9 +13,9 @@ from django.utils import timezone
 
 from runs_app.events import topics
 from runs_app.models import Approval, Run, ToolCall
-from runs_app.policy.replaced_writes import note_on_writes
 from runs_app.run_requests import PreparedRun
 from runs_app.store.endings import end_some, request_cancel
+from runs_app.store.replaced_writes import note_on_writes
 from runs_app.store.sessions import retitle
 from sessions_app.errors import RelayError, not_found
 from sessions_app.lib.bus import bus
