@@ -224,6 +224,9 @@ class ModelDetail(View):
     def get(self, request: Request, id: str) -> Response:
         if model := _models_of(self.caller).get(self.id):
             return Response(model)
+        catalog = catalog_of(self.caller.tenant.pk, self.caller.tenant.revision)
+        if (version := catalog.skill_named(self.id)) and version.allows(self.caller.app):
+            return Response(_model(self.id, version, self.caller.tenant.slug))
         raise not_found("model", self.id)
 
 

@@ -14,6 +14,10 @@ from skills_app.tools.openapi import yaml12
 
 MAX_FILE_BYTES = 32 * 2**20
 MAX_VALUES = 1_000_000
+SYNTAX_ADVICE = (
+    "On this line and the one before, look for a tab, a no-break space, a Markdown fence, "
+    "or a text with `: ` that needs quotes."
+)
 
 _REFERENCE = re.compile(r"\$\{(\w+)\}", re.ASCII)
 
@@ -32,7 +36,8 @@ class ConfigFile:
             raise CommandError(f"{name}: {error.strerror}.") from None
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
-            raise CommandError(f"{name}:{line}: This cannot be read: {error.problem}.") from None
+            problem = f"This cannot be read: {error.problem}. {SYNTAX_ADVICE}"
+            raise CommandError(f"{name}:{line}: {problem}") from None
         except yaml.reader.ReaderError as error:
             problem = f"{error.reason} at byte {error.position}. Save the file as UTF-8"
             raise CommandError(f"{name}: This cannot be read: {problem}.") from None
@@ -55,11 +60,17 @@ class ConfigFile:
             return refusal
         root = yaml.compose(self._data, yaml.CBaseLoader)
         lines = [
-            f"{self._name}:{_line_of(root, place)}: {place}: {problem}"
+            f"{self._name}:{_line_of(root, place)}: {place}: {problem}{_advice_on(problem)}"
             for place, problems in refusal.details.items()
             for problem in problems
         ]
         return CommandError("\n".join([*lines, "Nothing was changed."]))
+
+
+def _advice_on(problem: str) -> str:
+    if problem.endswith("Not a valid string.") or "Expected `str`" in problem:
+        return " Put it in quotes, so that YAML reads it as text."
+    return " Write true or false." if problem.endswith("valid boolean.") else ""
 
 
 def _references(value: Any) -> Iterator[str]:

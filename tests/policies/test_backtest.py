@@ -5,8 +5,11 @@ import json
 
 import pytest
 
+from relay_site.admin.base.rendering import url_of
 from runs_app.models import ToolCall
 from tests.support.client import ok, refusal
+from tests.support.configs import SPEC
+from tests.support.pages import Visitor
 from tests.support.scripts import script, use
 from tests.support.waiting import until
 
@@ -133,3 +136,18 @@ def test_a_policy_that_could_not_be_saved_is_refused(tenant, refund):
         response = tenant.admin.post(f"/v1/tools/{refund}/backtest", body)
         assert refusal(response) == (400, "invalid_body")
         assert list(response.json()["error"]["details"]) == list(body)
+
+
+@pytest.mark.once
+def test_the_editor_backtests_a_connector_and_a_discovered_tool(tenant):
+    config = {"baseUrl": tenant.tool_url("co"), "openApiUrl": tenant.tool_url("s", raw=SPEC.hex())}
+    tenant.save("connectors", id="co", type="http", config=config)
+    tenant.skill(connectorIds=["co"])
+    for day in "1", "2":
+        tenant.chat.say(script(use("co_rates", day=day)), day)
+    tenant.chat.say(script(use("call_co", method="GET", path="/a")))
+    admin, address = Visitor.member(tenant), url_of(tenant.row.connectors.get(), "backtest")
+    for query, count in ("", 3), ("?name=co_rates", 2):
+        url = admin.post(address + query, requires_approval="True").response.json()["url"]
+        until(lambda url=url: not admin.get(url).soup.select("[data-running]"))
+        assert f"sent these {count} to reviewers" in admin.get(url)

@@ -58,7 +58,8 @@ def _shown(change: Change) -> Json:
     elif new:
         fields = {name: {"before": None, "after": v} for name, v in section.written(new).items()}
     action = "update" if old and new else "create" if new else "delete"
-    reasons = loosening.reasons(section.noun, old and old.fields, new and new.fields, list(fields))
+    before, after = (each.fields if each else None for each in (old, new))
+    reasons = loosening.reasons(section.noun, before, after, list(fields))
     return _change(action, section.noun, change.key, fields, reasons)
 
 

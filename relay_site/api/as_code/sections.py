@@ -89,7 +89,7 @@ class Section:
 
     def entry_of(self, row: Any) -> Entry:
         shown, secrets = self.serializer.masked(row)
-        fields = {name: _plain(shown[name]) for name in self.serializer.fields if name in shown}
+        fields = {name: _plain(value) for name, value in shown.items()}
         return Entry(row, fields, secrets)
 
     def written(self, entry: Entry) -> Json:

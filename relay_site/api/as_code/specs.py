@@ -12,8 +12,7 @@ from sessions_app.lib.jsontext import Json
 from skills_app.configuration.discovery.store import WITHDRAWN
 from skills_app.models import Connector
 from skills_app.tools.connectors.base import Discovery, Finding
-from skills_app.tools.openapi.fields import _RESERVED_HEADER as RESERVED_HEADER
-from skills_app.tools.openapi.fields import READS
+from skills_app.tools.openapi.fields import READS, RESERVED_HEADER
 from skills_app.tools.schemas import validate_schema
 
 _Route = Annotated[str, Meta(pattern=r"^(GET|HEAD|POST|PUT|PATCH|DELETE) ", max_length=500)]
@@ -39,6 +38,7 @@ class _Definition(msgspec.Struct):
 
     input_schema: _Schema
     fields: dict[str, _Field]
+    credentials: list[Annotated[list[str], Meta(min_length=1, max_length=2)]] = []
 
 
 class Operation(_Strict):

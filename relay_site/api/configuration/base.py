@@ -90,7 +90,8 @@ class RowSerializer(NoUnknownFields, serializers.ModelSerializer):
         try:
             values = super().to_internal_value(data)
         except serializers.ValidationError as error:
-            raise serializers.ValidationError(dict(error.detail) | problems) from None  # type: ignore[arg-type]
+            others: Any = error.detail
+            raise serializers.ValidationError(others | problems) from None
         if problems:
             raise serializers.ValidationError(problems)
         return values

@@ -31,7 +31,7 @@ class Reviewers(Texts):
         return [ids[name] for name in dict.fromkeys(names)]
 
     def _names(self, ids: Collection[int]) -> dict[int, str]:
-        known = self.context.get("usernames", {}) if self.parent else {}
+        known = self.context.get("usernames", {})
         if unknown := [each for each in ids if each not in known]:
-            known |= User.objects.filter(pk__in=unknown).values_list("pk", "username")
+            known.update(User.objects.filter(pk__in=unknown).values_list("pk", "username"))
         return {each: known.get(each, f"(deleted user {each})") for each in ids}

@@ -35,7 +35,7 @@ def names_for(place: Path) -> tuple[str, str]:
 
 def texts_at(body: Json, paths: Iterable[Path]) -> dict[Path, str]:
     """The texts at these paths. Where a path leads to an object, each of its values is one."""
-    found = {}
+    found: dict[Path, Any] = {}
     for path in paths:
         value = object_at(body, list(path[:-1])).get(path[-1])
         if isinstance(value, dict):

@@ -132,14 +132,12 @@ class Tools(Configure):
     @functools.cached_property
     def _listed(self) -> dict[str, Any] | None:
         """How the list shows the tool that the body names, if that is not the tenant's own."""
-        body = self.request.data
+        body = super().data
         if "http" in body or "input_schema" not in body:
             return None
-        catalog, name = (
-            catalog_of(self.caller.tenant.pk, self.caller.tenant.revision),
-            body.get("name"),
-        )
-        if not (tool := catalog.tools.get(str(name))) or isinstance(catalog.sources[name], Tool):
+        catalog = catalog_of(self.caller.tenant.pk, self.caller.tenant.revision)
+        name = str(body.get("name"))
+        if not (tool := catalog.tools.get(name)) or isinstance(catalog.sources[name], Tool):
             return None
         return _shown(tool.spec, catalog.sources[name], self.get_serializer())
 

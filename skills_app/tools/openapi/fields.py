@@ -21,7 +21,7 @@ _STYLES = {
 # The ways in which specs say that a path parameter's value may have slashes.
 _MULTI_SEGMENT = ("x-multi-segment", "x-ms-skip-url-encoding", "allowReserved")
 # A model must not set these headers, which change the caller, the target or the message's framing.
-_RESERVED_HEADER = re.compile(
+RESERVED_HEADER = re.compile(
     r"accept(-encoding)?|content-(type|length|encoding)|(proxy-)?authorization|cookie|host"
     r"|connection|upgrade|te|expect|transfer-encoding|idempotency-key|x-relay-user"
     r"|x-(http-)?method(-override)?|(x-)?forwarded.*|x-(original|rewrite)-url|.*[^\w.-].*",
@@ -53,7 +53,7 @@ def _parameters(document: Json, route: str, item: Json, node: Json) -> Iterator[
     for (place, name), parameter in declared.items():
         if place == "path" and name not in in_path:
             continue
-        if not name or (place == "header" and _RESERVED_HEADER.fullmatch(name)):
+        if not name or (place == "header" and RESERVED_HEADER.fullmatch(name)):
             continue
         if place == "cookie" and parameter.get("required") is not True:
             continue  # A cookie may say who is calling, so the model sets only those that it must.
