@@ -4,10 +4,12 @@ from django.urls import path
 
 from relay_site.api import (
     approvals,
+    calls,
     client_tokens,
     completions,
     feedback,
     files,
+    mcp,
     profiles,
     runs,
     sessions,
@@ -43,6 +45,8 @@ urlpatterns = [
     path("runs/<id>/reject", approvals.Reject.as_view()),
     path("runs/<id>/confirm", approvals.Confirm.as_view()),
     path("runs/<id>/tool-results", approvals.ToolResults.as_view()),
+    path("calls", calls.Calls.as_view()),
+    path("mcp/<id>", mcp.McpServer.as_view()),
     path("approvals", approvals.Approvals.as_view()),
     path("files", files.Files.as_view()),
     path("files/<id>", files.FileDetail.as_view()),

@@ -11,7 +11,7 @@ from sessions_app.errors import RelayError
 from sessions_app.models import App
 from sessions_app.origins import is_origin
 
-EXPOSED = "X-Request-Id, X-Run-Id, Retry-After, X-Should-Retry"
+EXPOSED = "X-Request-Id, X-Run-Id, Retry-After, X-Should-Retry, Mcp-Session-Id"
 PREFLIGHT_SECONDS = 7200
 
 

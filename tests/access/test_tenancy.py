@@ -7,7 +7,7 @@ from django.apps import apps
 from django.contrib.admindocs.views import extract_views_from_urlpatterns, simplify_regex
 from django.urls import get_resolver
 
-from tests.support.client import Client, refusal
+from tests.support.client import Client, ok, refusal
 from tests.support.furnishing import furnish
 
 METHODS = ["GET", "PUT", "PATCH", "POST", "DELETE"]
@@ -85,6 +85,21 @@ def test_another_tenants_key_gets_from_every_route_what_it_would_if_nothing_were
     assert rows_of(tenant) == before
     assert tenant.tool_calls() == []
     assert not any(secret in request for request in outsider.model_requests())
+
+
+def test_another_tenants_tools_and_calls_are_out_of_reach_of_both_doors(tenant, outsider):
+    tenant.tool("pay", "POST")
+    tenant.skill("theirs", toolNames=["pay"])
+    asked = {"skill": "helper", "tool": "pay"}
+    run_id = ok(tenant.admin.post("/v1/calls", asked))["id"]
+    assert refusal(outsider.admin.post("/v1/calls", asked)) == (404, "tool_not_found")
+    assert refusal(outsider.admin.post("/v1/calls", asked | {"skill": "theirs"}))[0] == 404
+    for method in "tools/call", "tasks/get", "tasks/result", "tasks/cancel":
+        params = {"name": "pay", "taskId": run_id}
+        body = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+        assert ok(outsider.admin.post("/v1/mcp/helper", body))["error"]["code"] == -32602
+        assert refusal(outsider.admin.post("/v1/mcp/theirs", body)) == (404, "skill_not_found")
+    assert tenant.admin.run(run_id)["status"] == "awaiting_approval"
 
 
 def test_no_route_answers_without_a_key(server, tenant):

@@ -73,6 +73,8 @@ def converse(call, tenant):
     call("createChatCompletion", model="helper", messages=messages)
     call("getModel", "helper")
     call("createClientToken")
+    call("sendMcpMessage", "helper", jsonrpc="2.0", id=1, method="tools/list")
+    call("callTool", skill="helper", tool="pay", input={"n": 3})
     call("getFile", call("uploadFile", files={"file": ("a.txt", b"A note.")})["id"])
     call("setProfile", "ada", tier="gold")
     call("getProfile", "ada")

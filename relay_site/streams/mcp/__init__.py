@@ -1,0 +1,1 @@
+"""The wire format of a skill as an MCP server. `api/mcp.py` is its door."""

@@ -1,0 +1,1 @@
+"""Tool calls from agents that Relay does not host."""
