@@ -5,13 +5,14 @@ import math
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import TypedDict
 
 from django.conf import settings
 
 from runs_app.end_users import DEFAULT_PARTS, digest_of_user
 from runs_app.models import Run, Spend, Usage, UserUsage
 from runs_app.models.usage import nanos
-from runs_app.providers.base import Model
+from runs_app.providers.base import Answer, Model, likely_tokens
 from sessions_app.database import bulk
 from sessions_app.database.bulk import Row
 from sessions_app.errors import RelayError
@@ -21,6 +22,8 @@ from skills_app.knowledge.metering import Payer
 MIN_OUTPUT_TOKENS = 256
 # This is half of the usual figure, so that a reservation also covers dense text.
 BYTES_PER_TOKEN = 2
+# An advance allows for this much history and context, whose size admission does not know.
+ADVANCE_BYTES = 2**18
 
 USER_ACCOUNTS = "user/"
 _NAMES = {"all": "The tenant's budget", "operator": "The operator's cap for this tenant"}
@@ -54,6 +57,22 @@ class Reservation:
         if reserved >= self.most:
             return self.max_tokens
         return int((reserved - self.for_input) / self.per_output_token)
+
+
+class OpenCall(TypedDict):
+    """A model call in flight, and what it is known or thought to have used so far."""
+
+    model: str
+    accounts: list[str]
+    counts: dict[str, int]
+
+
+@dataclass(frozen=True)
+class Advance:
+    """What admission reserves for a run's first model call, so that the call needs no commit."""
+
+    reservation: Reservation
+    call: OpenCall
 
 
 def account(name: str) -> str:
@@ -95,6 +114,26 @@ def _daily_limit(catalog: Catalog, payer: Payer, monthly: Iterable[int | None]) 
 def reservation_for(catalog: Catalog, payer: Payer, model: Model, size: int) -> Reservation:
     """The reservation for a call that sends this many bytes."""
     limits = limits_for(catalog, payer, on_operator=model.on_operator)
+    return _priced(limits, model, size)
+
+
+def advance_on(reservation: Reservation, model: Model, size: int) -> Advance:
+    """The advance for a call of which this many bytes are known."""
+    roomy = _priced(reservation.limits, model, size + ADVANCE_BYTES)
+    return Advance(roomy, open_call_for(reservation, model, size))
+
+
+def open_call_for(reservation: Reservation, model: Model, size: int) -> OpenCall:
+    """If the process dies before the provider reports usage, this estimate is charged."""
+    counts = counts_of(model, Answer(tokens_in=likely_tokens(size)))
+    return OpenCall(model=model.name, accounts=list(reservation.limits), counts=counts)
+
+
+def counts_of(model: Model, answer: Answer) -> dict[str, int]:
+    return answer.counts | {"cost": model.cost_of(answer)}
+
+
+def _priced(limits: dict[str, int | None], model: Model, size: int) -> Reservation:
     tokens = size // BYTES_PER_TOKEN
     price = model.price_at(tokens)
     for_input = math.ceil(tokens * max(price.input, price.cache_write))
@@ -167,6 +206,11 @@ class Accounts:
             if reserved and left - reserved < reservation.most:
                 return account
         return None
+
+    def has_plenty(self, tenant_id: int, reservation: Reservation) -> bool:
+        """Whether the call would take at most half of what is free in each account."""
+        balances = self._balances(tenant_id, reservation)
+        return all(left - reserved >= 2 * reservation.most for _, left, reserved in balances)
 
     def reserve(self, tenant_id: int, reservation: Reservation) -> int:
         """Returns what was reserved. No account may be exhausted or contended."""

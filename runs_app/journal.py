@@ -8,9 +8,9 @@ import random
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, NamedTuple
 
-from runs_app.budgets import Reservation
+from runs_app.budgets import OpenCall, Reservation
 from runs_app.events.types import Done, Entry, Error, RunEvent, Text
 from runs_app.limits import LimitCheck, LimitResult
 from runs_app.models import Approval, Run, ToolCall
@@ -39,14 +39,6 @@ class TranscriptVersion(NamedTuple):
     length: int = 0
 
 
-class OpenCall(TypedDict):
-    """A model call in flight, and what it is known or thought to have used so far."""
-
-    model: str
-    accounts: list[str]
-    counts: dict[str, int]
-
-
 @dataclass
 class WriteBatch:
     """The changes to one run that go into one commit."""
@@ -69,6 +61,8 @@ class WriteBatch:
     unstarted: dict[str, Row] = field(default_factory=dict)
     # For each model call that ended: its accounts, what it had reserved, and a row of usage.
     charges: list[tuple[list[str], int, Row]] = field(default_factory=list)
+    # The accounts of an advance, and how much of it goes back to them unused.
+    released: tuple[list[str], int] | None = None
     reservation: Reservation | None = None
     closes_approvals: bool = False
     erases_user_tokens: bool = False
@@ -100,9 +94,12 @@ class Journal:
     def __init__(self, run: Run, before_event: Callable[[], None] | None = None) -> None:
         self.run = run
         self.before_event = before_event
+        # Whether `run.reserved` is an advance that no model call has used. It lasts for one commit.
+        self.has_advance = False
         self._batch = WriteBatch()
 
     def take_batch(self, reservation: Reservation | None = None) -> WriteBatch:
+        self._end_advance()
         batch, self._batch = self._batch, WriteBatch()
         batch.tenant_id, batch.expects, batch.reservation = (
             self.run.tenant_id,
@@ -174,8 +171,26 @@ class Journal:
         self.emit(event | {"is_error": True} if call.is_error else event)
         self.keep_call(call)
 
+    def use_advance(self, reservation: Reservation) -> bool:
+        """Turn the advance into this reservation if it covers that, and give back the rest."""
+        run = self.run
+        covers = (
+            self.has_advance
+            and run.open_call["accounts"] == list(reservation.limits)
+            and reservation.most <= (run.reserved or 0)
+        )
+        self._end_advance(keep=reservation.most if covers else None)
+        return covers
+
+    def _end_advance(self, keep: int | None = None) -> None:
+        if self.has_advance:
+            run, self.has_advance = self.run, False
+            self._batch.released = (run.open_call["accounts"], (run.reserved or 0) - (keep or 0))
+            run.reserved, run.open_call = keep, None
+
     def settle(self, outcome: str, ms: int = 0) -> None:
         """Charge the open model call for what it used, and free its reservation."""
+        self._end_advance()
         run = self.run
         if run.reserved is None:
             return

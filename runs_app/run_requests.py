@@ -9,7 +9,7 @@ import msgspec
 from cachetools import LRUCache, cached
 from django.core.exceptions import ValidationError
 
-from runs_app.budgets import Reservation, reservation_for
+from runs_app.budgets import Advance, Reservation, advance_on, reservation_for
 from runs_app.end_users import check_claims, check_user_tokens
 from runs_app.files.fitting import fitted
 from runs_app.models import Run
@@ -125,6 +125,7 @@ class PreparedRun:
     evidence: Evidence = field(default_factory=Evidence)
     client_name: str = ""  # What an MCP client calls itself. Anyone can claim any name.
     output_schema: Json | None = None  # The request's, or else the first that its skills have.
+    advance: Advance | None = None
 
     @property
     def may_write(self) -> bool:
@@ -182,9 +183,12 @@ def prepare_run(caller: Caller, request: RunRequest, catalog: Catalog) -> Prepar
         user_id=request.user_id,
         has_client_token=bool(caller.token_claims),
     )
-    reservation = reservation_for(catalog, payer, model.limited_to(request.max_tokens), size)
+    limited = model.limited_to(request.max_tokens)
+    reservation = reservation_for(catalog, payer, limited, size)
     return PreparedRun(
-        caller, request, catalog, "turn", plan, model, reservation, output_schema=schema
+        *(caller, request, catalog, "turn", plan, model, reservation),
+        output_schema=schema,
+        advance=advance_on(reservation, limited, size),
     )
 
 

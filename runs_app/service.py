@@ -141,9 +141,9 @@ def prepare_tool_test(caller: Caller, request: RunRequest) -> PreparedRun:
     return PreparedRun(caller, request, catalog, Run.CALL, plan)
 
 
-async def start(prepared: PreparedRun, *, queue: bool = False) -> Run:
-    """Store the run. Unless it is to be queued or must wait its turn, this process begins it."""
-    if draining.is_set() and not queue:
+async def start(prepared: PreparedRun, *, in_background: bool = False) -> Run:
+    """Store the run, and begin it in this process unless it must wait its turn in the queue."""
+    if draining.is_set() and not in_background:
         raise RelayError("unavailable", "This process is stopping. Try again.", retry_after=1)
     tenant = (prepared.catalog.tenant.pk, prepared.catalog.tenant.revision)
     request, caller = prepared.request, prepared.caller
@@ -152,11 +152,12 @@ async def start(prepared: PreparedRun, *, queue: bool = False) -> Run:
     if (wait := until - time.monotonic()) > 0 and not request.idempotency_key:
         raise RelayError("rate_limited", why, retry_after=wait)
     try:
-        run, transcript_version = await writer.write(Arrival(prepared, not queue))
+        arrival = Arrival(prepared, not draining.is_set(), in_background)
+        run, transcript_version = await writer.write(arrival)
     except EqualRequestWaiting:
         await asyncio.sleep(DISCONNECT_SECONDS)
         evidence = replace(prepared.evidence, has_waited=True)
-        return await start(replace(prepared, evidence=evidence), queue=queue)
+        return await start(replace(prepared, evidence=evidence), in_background=in_background)
     except RelayError as error:
         if error.code == "rate_limited" and error.retry_after:
             who = user if isinstance(error, UserRateLimited) else tenant

@@ -45,11 +45,11 @@ class View(GenericAPIView):
         return dict(self.request.data)
 
     def body(self, serializer: type[Serializer]) -> dict[str, Any]:
-        return _shared_instance(serializer).run_validation(self.data)
+        return shared_instance(serializer).run_validation(self.data)
 
     def query(self, serializer: type[Serializer]) -> dict[str, Any]:
         self._query_serializers += (serializer,)
-        return _shared_instance(serializer).run_validation(self.request.query_params.dict())
+        return shared_instance(serializer).run_validation(self.request.query_params.dict())
 
     def refuse_unread_parameters(self) -> None:
         """Refuse unknown and repeated query parameters.
@@ -57,7 +57,7 @@ class View(GenericAPIView):
         A list calls this after reading its filters, since ignoring a misspelt one would show too
         many rows.
         """
-        fields = (_shared_instance(each).fields.keys() for each in self._query_serializers)
+        fields = (shared_instance(each).fields.keys() for each in self._query_serializers)
         known = sorted({name for names in fields for name in names})
         given = self.request.query_params
         if unknown := sorted(given.keys() - known)[:MAX_NAMED]:
@@ -68,6 +68,6 @@ class View(GenericAPIView):
 
 
 @functools.cache
-def _shared_instance(serializer: type[Serializer]) -> Serializer:
+def shared_instance(serializer: type[Serializer]) -> Serializer:
     """Shared between requests, because building a serializer costs more than using it."""
     return serializer()

@@ -11,7 +11,7 @@ from rest_framework.generics import ListAPIView
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from relay_site.api.base import View
+from relay_site.api.base import View, shared_instance
 from relay_site.api.fields import Text
 from relay_site.api.messages import SendMessageBody, run_request_of
 from relay_site.api.openapi.annotations import EVENT_STREAM, IDEMPOTENCY_KEY, LAST_EVENT_ID
@@ -45,6 +45,13 @@ def _find(runs: QuerySet[Run], run_id: str) -> Run:
     if run := runs.filter(pk=run_id).first():
         return run
     raise not_found("run", run_id)
+
+
+def _shown_as_new(run: Run) -> Any:
+    """A run that was admitted a moment ago has no related rows, so showing it takes no query."""
+    vars(run).update(tool_calls=[], pending_approvals=[])
+    run._state.fields_cache["feedback"] = None
+    return shared_instance(RunSerializer).to_representation(run)
 
 
 class RunView(View):
@@ -106,10 +113,10 @@ class Runs(RunView, ListAPIView):
         )
 
         async def queue() -> Any:
-            run = await service.start(prepared, queue=True)
+            run = await service.start(prepared, in_background=True)
             handoff["X-Run-Id"] = run.id
             logs.note(run_id=run.id)
-            return await in_thread(self.shown, run.id)
+            return _shown_as_new(run) if run._state.adding else await in_thread(self.shown, run.id)
 
         handoff = later(queue, status=202)
         return handoff

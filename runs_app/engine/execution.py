@@ -71,6 +71,7 @@ class Execution:
         self.journal = Journal(run, self._before_event)
         # This is known only if the run was admitted a moment ago.
         self.transcript_version = transcript_version
+        self.journal.has_advance = transcript_version is not None and run.reserved is not None
         self._text_topic = topics.text(run.id)
         self.stored_token = run.fencing_token
         self.before_checkpoint: Callable[[], None] | None = None
@@ -122,6 +123,10 @@ class Execution:
             self._stop_timer()
             self._due, self._timer = due, loop.call_at(due, self._commit_unasked)
 
+    def commit_soon(self) -> None:
+        """Commit without waiting for it, and at once if a reader here is waiting for text."""
+        self.commit_within(0 if bus.has_listeners(self._text_topic) else EVENT_SECONDS)
+
     def release(self) -> None:
         self._stop_timer()
         self._failure = self._failure or Cancelled()
@@ -142,7 +147,7 @@ class Execution:
     # Text
 
     def begin_text(self) -> None:
-        """Start the text that follows the last event, which must have been committed."""
+        """Start the text that follows the last event. Readers hold it back until they have that."""
         self._attempt = self.run.seq
         self._pieces: list[str] = []
         self._stored_pieces = self._stored_length = self.text_length = 0

@@ -12,10 +12,10 @@ from dataclasses import dataclass, replace
 
 from django.conf import settings
 
-from runs_app.budgets import payer_of, quota_exceeded, reservation_for
+from runs_app.budgets import counts_of, open_call_for, payer_of, quota_exceeded, reservation_for
 from runs_app.engine import files
 from runs_app.engine.execution import TEXT_SECONDS, Cancelled, Execution, draining
-from runs_app.journal import Fenced, OpenCall
+from runs_app.journal import Fenced
 from runs_app.providers.base import (
     AccountError,
     Answer,
@@ -97,15 +97,15 @@ class ModelCall:
             raise
 
     async def _reserve(self) -> int:
-        """Commit, and reserve budget for the call. Returns how many tokens the model may write."""
+        """Reserve budget for the call, and return how many tokens the model may write."""
         execution, run = self.execution, self.execution.run
         execution.stop_if_cancelled()
         reservation = reservation_for(execution.catalog, payer_of(run), self.model, self.size)
-        # If the process dies before the provider reports usage, this estimate is charged.
-        guess = self._counts(Answer(tokens_in=likely_tokens(self.size)))
-        run.open_call = OpenCall(
-            model=self.model.name, accounts=list(reservation.limits), counts=guess
-        )
+        is_covered = execution.journal.use_advance(reservation)
+        run.open_call = open_call_for(reservation, self.model, self.size)
+        if is_covered:
+            execution.commit_soon()
+            return min(reservation.max_tokens, self.request.max_tokens)
         result = await execution.commit(reservation)
         if result.reserved is not None:
             return min(reservation.tokens_within(result.reserved), self.request.max_tokens)
@@ -130,10 +130,7 @@ class ModelCall:
         if answer.stop is None:  # providers count the output only at the end
             seen = likely_tokens(self.execution.text_length + answer.unseen_length)
             answer = replace(answer, tokens_out=max(answer.tokens_out, seen))
-        self.execution.run.open_call["counts"] = self._counts(answer)
-
-    def _counts(self, answer: Answer) -> dict[str, int]:
-        return answer.counts | {"cost": self.model.cost_of(answer)}
+        self.execution.run.open_call["counts"] = counts_of(self.model, answer)
 
 
 @dataclass

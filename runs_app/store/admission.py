@@ -7,7 +7,7 @@ from django.conf import settings
 from django.db.models import Q
 from django.utils import timezone
 
-from runs_app.budgets import Accounts, quota_exceeded
+from runs_app.budgets import Accounts, Advance, quota_exceeded
 from runs_app.end_users import runs_per_minute
 from runs_app.events import topics
 from runs_app.journal import TranscriptVersion, new_fencing_token
@@ -73,6 +73,7 @@ _SESSIONS = f"""
 class Arrival(NamedTuple):
     prepared: PreparedRun
     may_start_here: bool
+    is_background: bool  # No caller waits for its answer.
 
 
 class Admitted(NamedTuple):
@@ -104,7 +105,7 @@ def admit(
 ) -> list[Admitted | Exception]:
     if not arrivals:
         return []
-    admission = _Admission([prepared for prepared, _ in arrivals], accounts, storage)
+    admission = _Admission([each.prepared for each in arrivals], accounts, storage)
     results: list[Admitted | Exception] = []
     for arrival in arrivals:
         try:
@@ -176,7 +177,7 @@ class _Admission:
         self._interrupted: list[str] = []
         self._refreshed_tokens: dict[str, dict[str, str]] = {}
 
-    def admit(self, prepared: PreparedRun, may_start_here: bool) -> Admitted:
+    def admit(self, prepared: PreparedRun, may_start_here: bool, is_background: bool) -> Admitted:
         if earlier := self._earlier_run(prepared):
             return self._join(earlier, prepared)
         if prepared.refusal:
@@ -206,7 +207,9 @@ class _Admission:
         run = self._add_run(prepared, state, starts)
         self._storage.add_run(prepared, run)
         self._attachments += [Attachment(file_id=id, run_id=run.id) for id in file_ids]
-        run.is_background = not may_start_here
+        run.is_background = is_background
+        if starts and prepared.advance:
+            self._reserve(run, prepared.advance)
         if edit:
             run.replaces, run.history = edit.run.id, run.history or edit.run.history
             self._save_runs()
@@ -234,6 +237,12 @@ class _Admission:
                 request_cancel(run)
         if any(run.status == "queued" for run in self._runs):
             bus.publish_on_commit(topics.QUEUE)
+
+    def _reserve(self, run: Run, advance: Advance) -> None:
+        """With little budget left, the first model call makes its own, exact reservation."""
+        if self._accounts.has_plenty(run.tenant_id, advance.reservation):
+            run.reserved = self._accounts.reserve(run.tenant_id, advance.reservation)
+            run.open_call = advance.call
 
     def _save_runs(self) -> None:
         bulk.insert(

@@ -91,6 +91,8 @@ def _calls_of(batch: WriteBatch, results: dict[str, CommitResult]) -> Iterable[R
 
 def _charge(batches: list[WriteBatch], accounts: Accounts) -> None:
     for batch in batches:
+        if batch.released:
+            accounts.add(batch.tenant_id, batch.released[0], reserved=-batch.released[1])
         for names, reserved, row in batch.charges:
             accounts.add(batch.tenant_id, names, spent=row["cost"], reserved=-reserved)
     add_usage((batch.user_id, row) for batch in batches for _, _, row in batch.charges)

@@ -55,6 +55,10 @@ class Bus:
             if not rest:
                 del self._listeners[topic]
 
+    def has_listeners(self, topic: str) -> bool:
+        """Whether anything in this process listens to the topic."""
+        return topic in self._listeners
+
     def publish(self, topic: str, payload: Any = None) -> None:
         """Publish to every process. Call this on the event loop, with a JSON payload."""
         self._deliver(topic, payload)

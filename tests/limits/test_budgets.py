@@ -140,3 +140,19 @@ def test_a_wait_for_budget_ends_on_a_cancel_an_interruption_or_a_higher_budget(c
     crowded.save("api-keys", name="extra", budget_usd=100)
     for run_id in others:
         crowded.chat.wait(run_id, "done")
+
+
+def test_a_call_keeps_only_what_it_needs_of_the_advance_that_admission_made(new_tenant, gate):
+    tenant = new_tenant(budget_usd=100)
+    account = Spend.objects.filter(tenant=tenant.row, account__endswith="/all")
+    run_id = tenant.chat.queue(script({"hold": gate.name}))
+    gate.wait_arrived()
+    longest_answer = tenant.last_request().body["max_tokens"] * OUTPUT_PRICE * 10**9
+    until(lambda: longest_answer < account.get().reserved < longest_answer * Decimal("1.05"))
+    gate.open()
+    tenant.chat.wait(run_id, "done")
+    # The session's user has an account that admission did not know of, so this advance is unused.
+    tenant.chat.say("Hello", "known", user_id="ada")
+    tenant.chat.say("Again", "known")
+    assert {each.reserved for each in Spend.objects.filter(tenant=tenant.row)} == {0}
+    assert account.get().spent == pytest.approx(spent(tenant) * 10**9)
