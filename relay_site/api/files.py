@@ -127,7 +127,7 @@ class FileBytes(FileView):
     @extend_schema(
         operation_id="getFileContent",
         summary="Read the file's bytes",
-        responses={(200, "*/*"): OpenApiTypes.BINARY},
+        responses={(200, "application/octet-stream"): OpenApiTypes.BINARY},
     )
     def get(self, request: Request, id: str) -> HttpResponse:
         return download(self.file())

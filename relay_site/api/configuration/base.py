@@ -24,7 +24,7 @@ from sessions_app.fields import SecretField
 from sessions_app.lib.jsontext import Json
 from skills_app.configuration import service as configuration
 
-NOT_EXPANDED = "A reference is not expanded here, so give the value itself."
+NOT_EXPANDED = "Relay does not fill it from its own environment, so give the value itself."
 
 
 class RowSerializer(NoUnknownFields, serializers.ModelSerializer):
