@@ -48,7 +48,8 @@ class Plan(msgspec.Struct, dict=True, omit_defaults=True):
     def system_prompt(self) -> str:
         """The skills' instructions, and then their guardrails."""
         rules = self.guardrail_text and f"{GUARDRAILS}\n{self.guardrail_text}"
-        return "\n\n".join(filter(None, (self.system, self.pair and self.pair.instructions, rules)))
+        search = self.pair.instructions if self.pair else ""
+        return "\n\n".join(filter(None, (self.system, search, rules)))
 
     @functools.cached_property
     def offers(self) -> dict[str, mapping.Offer]:
@@ -71,9 +72,9 @@ class Plan(msgspec.Struct, dict=True, omit_defaults=True):
 
     def real_call(self, name: str, input: Any) -> tuple[str, Any]:
         """The tool's own name and input, for a call as the model wrote it."""
-        if self.pair:
-            name, input = self.pair.unwrapped(name, input)
-        if (offer := self.offers.get(name)) and isinstance(input, dict):
+        name, input = self.pair.unwrapped(name, input) if self.pair else (name, input)
+        offer = (self.pair and self.pair.offers.get(name)) or self.offers.get(name)
+        if offer and isinstance(input, dict):
             return offer.spec.name, offer.real_input(input)
         return name, input
 

@@ -7,13 +7,11 @@ word its own query, and could search again.
 
 import argparse
 import json
-import re
 import statistics
 import sys
 import time
 from pathlib import Path
 
-from skills_app.tools.mapping import aliases
 from tests.support.client import ok
 from tests.support.scripts import script, use
 from tests.support.tenant import Tenant
@@ -26,15 +24,14 @@ BYTES_PER_TOKEN = 3  # JSON takes more tokens than prose.
 
 
 def import_all(tenant: Tenant, spec: Path) -> dict[str, str]:
-    """Gives the skill every usable operation. Returns each one's id by the name that models see."""
+    """Gives the skill every usable operation. Returns each one's id by the name of its tool."""
     tenant.save("connectors", type="http", id="api", config={"baseUrl": tenant.tool_url("api")})
     files = {"file": spec.read_bytes()}
     ok(tenant.admin.http.post("/v1/connectors/api/spec", files=files, timeout=90))
     found = [e for e in tenant.admin.list("/v1/connectors/api/operations") if not e["problem"]]
     tenant.save("connectors", id="api", config={"operations": [e["operation"] for e in found]})
     tenant.skill(connectorIds=["api"])
-    shown = aliases([each["name"] for each in found], re.compile(r"[^\w-]"))
-    return {shown[each["name"]]: each["operation"] for each in found}
+    return {each["name"]: each["operation"] for each in found}
 
 
 def greeting(tenant: Tenant, name: str) -> Figure:

@@ -111,7 +111,7 @@ def headers_of(reply: Reply, request: Request) -> Json:
 
 
 def _public(address: str, request: Request) -> URL:
-    with suppress(ValueError):
+    with suppress(ValueError, IndexError):  # yarl raises the second for some broken hosts.
         url = URL(address, encoded=True)
         secret = [n for n in url.query if n in request.secret_query or _CREDENTIAL.fullmatch(n)]
         return (url.with_user(None) if url.absolute else url).without_query_params(*secret)

@@ -249,3 +249,11 @@ def test_a_value_cannot_change_where_a_bound_one_ends(route, values):
     assert template.fill(values, checked=())
     with pytest.raises(ToolError, match="in this path"):
         template.fill(values, checked=[next(iter(values))])
+
+
+def test_a_parameter_that_is_described_as_an_encoded_path_takes_slashes():
+    text = "The ID or URL-encoded path of the project"
+    tool = definition({"parameters": [{"name": "c", "in": "path", "description": text}]})
+    template = PathTemplate("POST /a/{c}", tool["fields"].values())
+    assert template.fill(sent(tool, c="acme/web").path, checked=()) == "/a/acme%2Fweb"
+    assert template.other_route("/a/acme%2Fweb%2Fkeys", ["GET /a/{c}/keys"])

@@ -9,9 +9,24 @@ from skills_app.tools.openapi import documents
 PETS = Path(__file__).with_name("pets.yaml").read_text(encoding="utf-8")
 PETS_AS_JSON = json.dumps(documents.load(PETS.encode()))
 PET = {"$ref": "#/components/schemas/Pet"}
+SWAGGER = {
+    "swagger": "2.0",
+    "consumes": ["application/json"],
+    "securityDefinitions": {"key": {"type": "apiKey", "in": "header", "name": "X-Key"}},
+    "security": [{"key": []}],
+    "definitions": {"Pet": {"allOf": [{"properties": {"id": {"readOnly": True}}}]}},
+    "paths": {
+        "/pets/{id}": {
+            "parameters": [{"name": "id", "in": "path", "type": "array", "items": {}}],
+            "put": {"parameters": [{"in": "body", "schema": {"$ref": "#/definitions/Pet"}}]},
+            "post": {"parameters": [{"name": "tags", "in": "formData", "type": "array"}]},
+        }
+    },
+}
 KEYS = [
     *("$ref", "type", "allOf", "oneOf", "items", "properties", "required", "enum", "pattern"),
     *("in", "name", "style", "schema", "content", "parameters", "get", "minLength", "operationId"),
+    *("encoding", "consumes", "collectionFormat", "nullable", "readOnly", "security", "headers"),
 ]
 VALUES = [
     *(None, True, -1, 1e308, 10**40, "", "\0", "(", "path", "cookie", "a{9999}{9999}"),
@@ -40,7 +55,7 @@ def ref(name):
 
 
 def with_odd_values(dice):
-    spec = json.loads(PETS_AS_JSON)
+    spec = json.loads(dice.choice([PETS_AS_JSON, PETS_AS_JSON, json.dumps(SWAGGER)]))
     for _ in range(dice.randint(1, 8)):
         node, value = dice.choice(list(containers(spec))), copy.deepcopy(dice.choice(VALUES))
         if isinstance(node, list):

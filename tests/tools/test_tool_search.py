@@ -4,8 +4,10 @@ import json
 
 import pytest
 
+from relay_site.admin.base.rendering import url_of
 from tests.support.client import ok
 from tests.support.connectors import call, error_of
+from tests.support.pages import Visitor
 from tests.support.policies import lookup_tool, outcomes
 from tests.support.providers import LLAMA, add_openai, sent
 from tests.support.scripts import script, together, use
@@ -113,3 +115,21 @@ def test_searches_have_rounds_of_their_own(tenant):
         prompt = script(*steps)
         reply = tenant.chat.say(prompt, prompt[:10])
         assert (len(reply["tool_calls"]), reply["finish_reason"]) == (count, "length")
+
+
+@pytest.mark.once
+def test_a_name_that_model_apis_refuse_is_found_and_called_as_it_is(tenant):
+    many_tools(tenant)
+    tenant.tool(name := "calls.list" + "_x" * 40, input_schema={"properties": {"Date<": {}}})
+    [tool] = found(tenant, name)
+    assert (tool["name"], list(tool["input_schema"]["properties"])) == (name, ["Date_lt"])
+    call(tenant, "call_tool", name=name, input={"Date_lt": "9"})
+    assert tenant.tool_calls()[0]["query"] == {"Date<": "9"}
+
+
+@pytest.mark.once
+def test_the_skills_page_says_when_search_is_in_use(tenant):
+    admin, page = Visitor.member(tenant), url_of(tenant.row.skills.get())
+    assert "searches for" not in admin.get(page)
+    many_tools(tenant)
+    assert "searches for this skill's 131 tools" in admin.get(page)

@@ -12,6 +12,9 @@ from skills_app.tools.openapi.documents import Unusable, as_list, as_mapping, re
 READS = ("GET", "HEAD")
 
 _DELIMITED = ("spaceDelimited", "pipeDelimited", "tabDelimited")  # Swagger allows them anywhere.
+_ESCAPED_PATH = re.compile(
+    r"url.?encoded (full )?path|(may|can) (contain|include|have) (forward )?slash", re.IGNORECASE
+)
 _STYLES = {
     "path": ("simple", "label", "matrix", *_DELIMITED),
     "header": ("simple", *_DELIMITED),
@@ -60,6 +63,8 @@ def _parameters(document: Json, route: str, item: Json, node: Json) -> Iterator[
         field = _parameter(place, name, parameter)
         if place == "path" and _is_multi_segment(document, in_path[name], parameter):
             field.encoding["multi_segment"] = True
+        elif place == "path" and _ESCAPED_PATH.search(field.description):
+            field.encoding["escaped_slashes"] = True
         yield field
 
 

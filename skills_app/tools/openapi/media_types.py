@@ -45,4 +45,5 @@ def is_json(name: str) -> bool:
 
 def kind_of(value: Any) -> str:
     """The key under which a body's `types` names the media type for such a value."""
-    return {dict: "object", list: "array", str: "string"}.get(type(value), "")
+    kinds: dict[type, str] = {dict: "object", list: "array", str: "string"}
+    return kinds.get(type(value), "")

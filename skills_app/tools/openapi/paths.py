@@ -18,7 +18,9 @@ class PathTemplate:
         self._route = route = route.partition("#")[0]  # Specs use `#` to list one path twice.
         self._pieces = PLACEHOLDER.split("/" + route.partition(" ")[2].removeprefix("/"))
         self._names = [routes.name_of(each) for each in self._pieces[1::2]]
-        marked = {each["name"] for each in fields if each.get("multi_segment")}
+        marked = {
+            each["name"] for each in fields if each.keys() & {"multi_segment", "escaped_slashes"}
+        }
         # The parameters whose values may have slashes.
         self._spanning = marked | routes.spanning_names(route)
 

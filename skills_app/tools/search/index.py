@@ -37,8 +37,8 @@ class Index:
             for words, weight, length in zip(own, (TITLE, TEXT, PARAMETERS), usual, strict=True):
                 for word, count in Counter(words).items():
                     counts[word] += weight * count / (0.5 + 0.5 * len(words) / length)
-            for word, count in counts.items():
-                self._postings[word][at] = count / (count + SATURATION)
+            for word, total in counts.items():
+                self._postings[word][at] = total / (total + SATURATION)
         # Rarity counts titles most, since a word such as "repository" is in every other text.
         in_titles = Counter(word for title, *_ in fields for word in title)
         self._rarity = {
@@ -89,7 +89,7 @@ def _fields_of(spec: ToolSpec) -> tuple[list[str], list[str], list[str]]:
     title = list(dict.fromkeys(words_of(f"{spec.name} {first[:200]}")))
     text = _URL.sub("", " ".join([first[200:], *rest]))
     parameters = " ".join(_parameter_words(spec.unbound.input_schema, 4))
-    return title, *(words_of(each[:MAX_FIELD_CHARACTERS]) for each in (text, parameters))
+    return title, words_of(text[:MAX_FIELD_CHARACTERS]), words_of(parameters[:MAX_FIELD_CHARACTERS])
 
 
 def _parameter_words(schema: Any, depth: int) -> Iterator[str]:

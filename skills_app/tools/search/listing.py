@@ -23,7 +23,11 @@ _STEPS = ((120, 12), (60, 12), (0, 12), (0, 4), (0, 3), (0, 2), (0, 1))
 def brief(offer: Offer) -> Json:
     text = " ".join(_LINK.sub(r"\1", offer.spec.description[: 10 * BRIEF_DESCRIPTION]).split())
     schema, has_all_fields = _within(offer.schema, BRIEF_SCHEMA)
-    shown = {"name": offer.name, "description": text[:BRIEF_DESCRIPTION], "input_schema": schema}
+    shown = {
+        "name": offer.spec.name,
+        "description": text[:BRIEF_DESCRIPTION],
+        "input_schema": schema,
+    }
     is_whole = has_all_fields and len(text) <= BRIEF_DESCRIPTION
     return shown if is_whole else shown | {"abridged": True}
 
@@ -31,7 +35,7 @@ def brief(offer: Offer) -> Json:
 def full(offer: Offer, page: int) -> Json:
     """A very long description, such as that of a database's tables, takes several pages."""
     text, end = offer.spec.description, page * FULL_DESCRIPTION
-    shown: Json = {"name": offer.name, "description": text[end - FULL_DESCRIPTION : end]}
+    shown: Json = {"name": offer.spec.name, "description": text[end - FULL_DESCRIPTION : end]}
     if page == 1:
         fits = len(jsontext.dumps(offer.schema)) <= FULL_SCHEMA
         shown["input_schema"] = offer.schema if fits else _within(offer.schema, FULL_SCHEMA)[0]

@@ -53,7 +53,7 @@ class _Search(LiveTool):
 
     def __init__(self, name: str, offers: dict[str, Offer]) -> None:
         self.spec = ToolSpec(name, _SEARCH, _SEARCH_SCHEMA, "none", Policy())
-        self._offers = {offer.spec.name: offer for offer in offers.values()} | offers
+        self._offers = offers
         self._specs, self._lock = [offer.spec for offer in offers.values()], threading.Lock()
         self._index: Index | None = None
 
@@ -84,8 +84,8 @@ class _Caller(LiveTool):
 
 class Pair:
     def __init__(self, offers: dict[str, Offer]) -> None:
-        """`offers` has all of the plan's tools, by the names under which the model knows them."""
-        self._names = list(offers)
+        """`offers` has all of the plan's tools. They go by their own names, which need no alias."""
+        self.offers = offers = {offer.spec.name: offer for offer in offers.values()}
         self.search = _Search(_free_name("search_tools", offers), offers)
         self.caller = _Caller(_free_name("call_tool", offers))
         self.tools: dict[str, LiveTool] = {t.spec.name: t for t in (self.search, self.caller)}
@@ -93,9 +93,9 @@ class Pair:
     @property
     def instructions(self) -> str:
         """For the system prompt, since a model searches only for what it expects to be there."""
-        groups = Counter("_".join(name.split("_")[:2]) for name in self._names)
+        groups = Counter("_".join(name.split("_")[:2]) for name in self.offers)
         if len(groups) > MAX_GROUPS:
-            groups = Counter(name.partition("_")[0] for name in self._names)
+            groups = Counter(name.partition("_")[0] for name in self.offers)
         listed = ", ".join(sorted(name for name, _ in groups.most_common(MAX_GROUPS)))
         return (
             f"You have more tools than can be listed. Find them with {self.search.spec.name}, and "
