@@ -19,7 +19,7 @@ SYNTAX_ADVICE = (
     "or a text with `: ` that needs quotes."
 )
 
-_REFERENCE = re.compile(r"\$\{(\w+)\}", re.ASCII)
+_REFERENCE = re.compile(r"(?:\w+ )?\$\{(\w+)\}", re.ASCII)
 
 
 class ConfigFile:

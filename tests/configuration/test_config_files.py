@@ -72,6 +72,14 @@ def test_the_servers_problems_are_given_with_their_lines(tenant, tmp_path):
     assert "a.yaml:7: skills.0.is_default" in ran.stderr
 
 
+def test_a_secret_comes_from_the_environment_and_may_follow_a_scheme(tenant, tmp_path):
+    http = "{method: GET, url: 'http://127.0.0.1:9', headers: {Authorization: 'Bearer ${SHOP}'}}"
+    (file := tmp_path / "a.yaml").write_text(f"tools: [{{name: a, http: {http}}}]")
+    assert "The secret SHOP is missing" in relay(tenant, "apply", file, SHOP="").stderr
+    assert relay(tenant, "apply", file, SHOP="hush-hush").returncode == 0
+    assert tenant.row.tools.get().headers == {"Authorization": "Bearer hush-hush"}
+
+
 def test_check_fails_on_a_plan_that_loosens(tenant, tmp_path):
     (file := tmp_path / "a.yaml").write_text("skills: [{name: helper, max_steps: 9}]")
     ran = relay(tenant, "apply", file, "--check")

@@ -86,6 +86,8 @@ def test_indirect_loosening_is_marked(tenant, shop):
     assert "start from zero" in marks(tenant, renamed, prune=True)["refund"]
     inheriting = {key: value for key, value in shop.items() if key != "discovered_tools"}
     assert "input.body.amount > 9" in marks(tenant, inheriting, prune=True)["bank transfer"]
+    without_skills = {key: value for key, value in shop.items() if key not in ("skills", "agents")}
+    assert "guardrails" in marks(tenant, without_skills, prune=True)["billing"]
     assert "budget_usd" in marks(tenant, {"settings": {"required_provider": "own"}})[""]
     apply(tenant, edited(shop, *FINANCE, "members", []))
     assert "gains" in marks(tenant, shop)["finance"]

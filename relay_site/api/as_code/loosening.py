@@ -92,6 +92,8 @@ _NEW = {
 
 
 def reasons(kind: str, old: Json | None, new: Json | None, changed: list[str]) -> list[str]:
+    if old and not new and old.get("guardrails"):
+        return ["Its guardrails no longer apply."]
     if not (old and new):
         return [_NEW[kind]] if new and kind in _NEW else []
     if kind not in _TESTS:

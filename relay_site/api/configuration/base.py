@@ -103,16 +103,18 @@ class RowSerializer(NoUnknownFields, serializers.ModelSerializer):
             if not (name := references.name_in(text)):
                 continue
             try:
-                values[place] = (given or {}).get(name) or self._stored(name, place, data)
+                value = (given or {}).get(name) or self._stored(text, place, data)
+                values[place] = text.replace(f"${{{name}}}", value)
             except LookupError as why:
                 advice = NOT_EXPANDED if given is None else f"Set {name}."
                 problems[".".join(place)] = [f"The secret {name} is missing{why}. {advice}"]
         return references.with_texts(data, values)
 
-    def _stored(self, name: str, path: Path, data: Json) -> str:
+    def _stored(self, text: str, path: Path, data: Json) -> str:
         row = self.instance
         shown, secrets = self.masked(row) if row else ({}, {})
-        if path not in secrets or name not in references.names_for((*self.owner_of(row), *path)):
+        own = references.names_for((*self.owner_of(row), *path)) if path in secrets else ()
+        if text not in (f"${{{name}}}" for name in own):
             raise LookupError("")
         if not references.has_same_addresses(shown, data, is_whole=not self.partial):
             raise LookupError(", and the stored one is not sent to another URL")

@@ -15,7 +15,8 @@ from skills_app.tools.connectors.base import object_at
 
 Path = tuple[str, ...]
 
-_REFERENCE = re.compile(r"\$\{(\w+)\}", re.ASCII)
+# A scheme may come before it, as in `Bearer ${TOKEN}`.
+_REFERENCE = re.compile(r"(?:\w+ )?\$\{(\w+)\}", re.ASCII)
 # The fields that decide where a secret is sent, and those whose keys only look like such fields.
 _ADDRESS = re.compile(r"url\Z|\Aissuer\Z|\Atype\Z", re.IGNORECASE)
 _FREE_FORM = ("input_schema", "bind", "lookups", "spec")
