@@ -7,6 +7,9 @@ from runs_app.policy.verdicts import Wait
 from runs_app.store.call_repeats import begin_wait
 from sessions_app.database import retry_db
 
+# Nobody watches a call as they watch an answer, so its events can wait for a commit that it needs.
+EVENT_SECONDS = 0.5
+
 
 class _OneCall(ToolCalls):
     same_as = ""  # The run of an equal call that was the first to wait.
@@ -25,6 +28,7 @@ async def drive(execution: Execution) -> None:
     is_new = execution.transcript_version is not None
     stored = [] if is_new else await retry_db(list, execution.run.calls.with_answers())
     calls = _OneCall(execution, stored)
+    execution.journal.before_event = lambda: execution.commit_within(EVENT_SECONDS)
     try:
         await _make_call(execution, calls)
     except Cancelled:

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import random
 
 import httpx
 import httpx2
@@ -11,6 +12,7 @@ import pytest
 from mcp.client.streamable_http import streamable_http_client
 from mcp.types import ElicitResult, Implementation
 
+from tests.fuzz import mcp_messages
 from tests.support.client import Client, ok, refusal
 from tests.support.pages import Visitor
 from tests.support.policies import CONFIRM, client_token, paid, refund_tool
@@ -162,7 +164,7 @@ def test_a_retry_after_the_clients_time_out_is_not_a_second_write(tenant, agent,
             gate.open()
             agent.wait(agent.list("/v1/runs")[0]["id"])
             again = await client.call_tool("refund", {"amount": 1})
-            assert "ran only once" in again.content[1].text and paid(tenant) == [1]
+            assert "made only once" in again.content[1].text and paid(tenant) == [1]
             await client.call_tool("refund", {"amount": 1})
 
     asyncio.run(work())
@@ -315,3 +317,9 @@ def test_a_skills_page_shows_its_address(tenant):
     skill = tenant.row.skills.get(name="helper")
     page = Visitor.member(tenant, "admin").get(f"/admin/skills_app/skill/{skill.pk}/mcp/")
     assert page.html.count(tenant.url + PATH) == 5
+
+
+@pytest.mark.once
+def test_mangled_messages_are_answered_or_refused(tenant):
+    outcomes = {case() for case in mcp_messages.cases(tenant, random.Random(1), 150)}
+    assert {"accepted", "-32600", "-32602"} <= outcomes

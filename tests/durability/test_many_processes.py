@@ -157,3 +157,21 @@ def test_process_runs_finishes_the_work_of_a_dead_server_and_opens_no_port(clust
     until(lambda: Run.objects.filter(status="done").count() == 2, "both runs to finish")
     assert not [c for c in psutil.Process(worker.pid).net_connections() if c.status == "LISTEN"]
     assert worker.stop() == 0
+
+
+def test_equal_mcp_calls_at_every_process_are_one_call(tenant, servers):
+    tenant.tool("pay", "POST")
+    agent = tenant.key(scopes=["call"])
+    body = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "pay"}}
+
+    def ask(server, seconds=0):
+        headers = {"Prefer": f"wait={seconds}"}
+        reply = ok(agent.on(server).post("/v1/mcp/helper", body, headers=headers))
+        return reply["result"]["structuredContent"]
+
+    asked = at_once(*(partial(ask, server) for server in servers * 2))
+    [run_id] = {each["run_id"] for each in asked}
+    ok(tenant.admin.approve(run_id))
+    tenant.admin.wait(run_id)
+    assert ask(servers[1], 9)["ok"]
+    assert len(tenant.tool_calls()) == len(tenant.admin.list("/v1/approvals")) == 1

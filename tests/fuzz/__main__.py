@@ -17,7 +17,7 @@ from benchmarks.rig import RAISED_LIMITS, Rig, pinned_rig
 from tests.fuzz.socket_frames import Sockets
 from tests.support.tenant import Tenant
 
-from . import bodies, cursors, documents, specs, streams
+from . import bodies, cursors, documents, mcp_messages, specs, streams
 from .watch import Case, Watch
 
 
@@ -38,6 +38,7 @@ PARTS = {
     "bodies": Part(bodies.cases, 1500, 3),
     "frames": Part(frames, 2000, 3),
     "cursors": Part(cursors.cases, 1000, 3),
+    "mcp": Part(mcp_messages.cases, 1000, 3),
     "streams": Part(streams.cases, 200, 3),
     "documents": Part(documents.cases, 200, 5),
     "specs": Part(specs.cases, 300, 20),

@@ -82,7 +82,7 @@ class McpCall(CallConsumer):
             )
             if early := self._early_result(run):
                 return await self._send_without_outcome(early)
-        is_repeat = has_begun_earlier and not self.state.asked_at
+        is_repeat = has_begun_earlier and bool(run.fingerprint) and not self.state.asked_at
         await self._send(self._reply(results.outcome(self.state, is_repeat=is_repeat)))
         return await self.depart("outcome")
 

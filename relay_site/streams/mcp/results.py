@@ -15,7 +15,7 @@ from skills_app.tools.mapping import Offer
 POLL_MS = 2000
 REPEATED = (
     "This is the outcome of the same call, made earlier, whose answer did not reach you. "
-    "It ran only once. Call again if you do want it to run a second time."
+    "It was made only once. Call again if you do want it to run a second time."
 )
 
 
