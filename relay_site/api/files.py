@@ -127,7 +127,8 @@ class FileBytes(FileView):
     @extend_schema(
         operation_id="getFileContent",
         summary="Read the file's bytes",
-        responses={(200, "application/octet-stream"): OpenApiTypes.BINARY},
+        # Client generators know only the first type. The reply has the file's own.
+        responses={(200, "application/octet-stream", "*/*"): OpenApiTypes.BINARY},
     )
     def get(self, request: Request, id: str) -> HttpResponse:
         return download(self.file())
