@@ -13,6 +13,7 @@ from runs_app.budgets import Advance, Reservation, advance_on, reservation_for
 from runs_app.end_users import check_claims, check_user_tokens
 from runs_app.files.fitting import fitted
 from runs_app.models import Run
+from runs_app.models.runs import TraceContext
 from runs_app.providers.base import Model, likely_tokens
 from runs_app.registry.selection import choose_model
 from runs_app.repeats import Evidence, fingerprint_of
@@ -125,6 +126,7 @@ class PreparedRun:
     evidence: Evidence = field(default_factory=Evidence)
     client_name: str = ""  # What an MCP client calls itself. Anyone can claim any name.
     output_schema: Json | None = None  # The request's, or else the first that its skills have.
+    trace: TraceContext | None = None
     advance: Advance | None = None
 
     @property

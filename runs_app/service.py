@@ -42,6 +42,7 @@ from runs_app.store.call_repeats import Departure
 from runs_app.store.erasure import Erasure
 from runs_app.store.locks import lock_tenants
 from runs_app.store.writer import writer
+from runs_app.tracing import context as tracing
 from sessions_app.auth.callers import Caller
 from sessions_app.auth.client_tokens import TokenClaims, seal
 from sessions_app.database import retry_while_unavailable
@@ -141,8 +142,13 @@ def prepare_tool_test(caller: Caller, request: RunRequest) -> PreparedRun:
     return PreparedRun(caller, request, catalog, Run.CALL, plan)
 
 
-async def start(prepared: PreparedRun, *, in_background: bool = False) -> Run:
-    """Store the run, and begin it in this process unless it must wait its turn in the queue."""
+async def start(
+    prepared: PreparedRun, *carriers: tracing.Carrier, in_background: bool = False
+) -> Run:
+    """Store the run, and begin it in this process unless it must wait its turn in the queue.
+
+    The run continues the trace of the first of the `carriers` that names one.
+    """
     if draining.is_set() and not in_background:
         raise RelayError("unavailable", "This process is stopping. Try again.", retry_after=1)
     tenant = (prepared.catalog.tenant.pk, prepared.catalog.tenant.revision)
@@ -151,6 +157,8 @@ async def start(prepared: PreparedRun, *, in_background: bool = False) -> Run:
     until, why = max(_refused.get(each, (0, "")) for each in (tenant, user))
     if (wait := until - time.monotonic()) > 0 and not request.idempotency_key:
         raise RelayError("rate_limited", why, retry_after=wait)
+    if trace := prepared.trace or tracing.begin(caller, *carriers):
+        prepared = replace(prepared, trace=trace)
     try:
         arrival = Arrival(prepared, not draining.is_set(), in_background)
         run, transcript_version = await writer.write(arrival)

@@ -21,6 +21,7 @@ from relay_site.streams.encoders.sse import Sse
 from relay_site.streams.runs import RunConsumer
 from runs_app import service
 from runs_app.models import Approval, Feedback, Run, ToolCall
+from runs_app.tracing import context as tracing
 from sessions_app.database import in_thread
 from sessions_app.database.sizes import related_bytes
 from sessions_app.errors import not_found
@@ -113,7 +114,8 @@ class Runs(RunView, ListAPIView):
         )
 
         async def queue() -> Any:
-            run = await service.start(prepared, in_background=True)
+            parent = tracing.in_headers(request.scope["headers"])
+            run = await service.start(prepared, parent, in_background=True)
             handoff["X-Run-Id"] = run.id
             logs.note(run_id=run.id)
             return _shown_as_new(run) if run._state.adding else await in_thread(self.shown, run.id)

@@ -18,6 +18,7 @@ from runs_app.engine.worker import worker
 from runs_app.models import Run
 from runs_app.store import erasure, retention
 from runs_app.store.batches import until_done
+from runs_app.tracing import export as traces
 from sessions_app import storage
 from sessions_app.auth import revocations
 from sessions_app.database import Threads
@@ -86,6 +87,7 @@ class Runtime:
 
     async def _start(self) -> None:
         bus.start()
+        traces.start()
         await worker.start()
         spawn(repeat(revocations.check, every=revocations.CHECK_SECONDS))
         spawn(repeat(discovery.refresh_due, every=60))
@@ -105,6 +107,7 @@ class Runtime:
         await dispatcher.stop()
         await close_sessions()
         await pool.close()
+        await asyncio.to_thread(traces.stop)
 
 
 @functools.cache

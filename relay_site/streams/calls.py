@@ -13,6 +13,7 @@ from runs_app.events.calls import CallState
 from runs_app.events.follow import Follower
 from runs_app.models import Run
 from runs_app.repeats import new_client, waiting
+from runs_app.tracing import context as tracing
 from sessions_app.auth import revocations
 from sessions_app.auth.callers import Caller
 from sessions_app.errors import RelayError
@@ -41,6 +42,10 @@ class CallConsumer(Consumer):
         """Answer the client, and `depart` with what it got."""
         raise NotImplementedError
 
+    def trace_carriers(self) -> list[tracing.Carrier]:
+        """The places where the client may name its trace, in order of preference."""
+        return [tracing.in_headers(self.scope["headers"])]
+
     async def handle(self, body: bytes) -> None:
         leaving = asyncio.create_task(self._watch_for_disconnect())
         try:
@@ -62,7 +67,7 @@ class CallConsumer(Consumer):
             await asyncio.sleep(0)
             self.check_client()
         with waiting(call.evidence) as evidence:
-            run = await service.start(replace(call, evidence=evidence))
+            run = await service.start(replace(call, evidence=evidence), *self.trace_carriers())
             return await self._follow(run, evidence.client)
 
     async def _follow(self, run: Run, client: str) -> None:

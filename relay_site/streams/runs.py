@@ -16,6 +16,7 @@ from runs_app.events.follow import Follower, Frame
 from runs_app.events.types import LAST, CallEvent
 from runs_app.models import Run
 from runs_app.repeats import waiting
+from runs_app.tracing import context as tracing
 from sessions_app.auth import revocations
 from sessions_app.database import retry_db
 from sessions_app.errors import RelayError
@@ -205,7 +206,8 @@ class MessageConsumer(_Sender):
         run = None
         try:
             with waiting(self._prepared.evidence) as evidence:
-                run = await service.start(replace(self._prepared, evidence=evidence))
+                parent = tracing.in_headers(self.scope["headers"])
+                run = await service.start(replace(self._prepared, evidence=evidence), parent)
                 self._clients[run.id] += 1
                 await self.send_run(run)
         finally:

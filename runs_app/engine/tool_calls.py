@@ -17,6 +17,7 @@ from runs_app.policy.evaluation import Evaluation, all_of
 from runs_app.policy.outputs import TIMEOUT, Denied, kept_error, kept_result, with_headers
 from runs_app.policy.tool_policy import ToolPolicy
 from runs_app.policy.verdicts import Allow, Refuse, Verdicts, Wait
+from runs_app.tracing import context as tracing
 from sessions_app.lib.ids import new_id
 from sessions_app.lib.jsontext import Json
 from skills_app.tools.base import Call, OutcomeUnknown, ToolError
@@ -96,11 +97,11 @@ class ToolCalls:
         tokens = self._run.user_tokens or {}
         return ToolPolicy(planned, tool, self._run.tenant_id, tokens) if planned and tool else None
 
-    async def run_lookup(self, policy: ToolPolicy, evaluation: Evaluation) -> Any:
+    async def run_lookup(self, call: ToolCall, policy: ToolPolicy, evaluation: Evaluation) -> Any:
+        id, journal = new_id("tc"), self._execution.journal
         try:
-            return await self._result_of(
-                self._context_for(new_id("tc"), policy), policy, evaluation
-            )
+            with tracing.recording_lookup(journal, id, policy.planned.name, call.id):
+                return await self._result_of(self._context_for(id, policy), policy, evaluation)
         except ToolError as error:
             raise ToolError(str(kept_error(error, policy, evaluation).get("error"))) from None
 
@@ -280,7 +281,8 @@ class ToolCalls:
         *,
         has_effects: bool = False,
     ) -> Any:
-        output = await self._invoke(context, policy, evaluation.input, has_effects)
+        with tracing.as_current(context.trace_headers):
+            output = await self._invoke(context, policy, evaluation.input, has_effects)
         return await kept_result(output, policy, evaluation)
 
     def _context_for(self, id: str, policy: ToolPolicy) -> Call:
@@ -295,6 +297,7 @@ class ToolCalls:
             payer_of(self._run),
             policy.user_token,
             session_id=self._run.session_id,
+            trace_headers=tracing.headers_for(self._run, id),
         )
 
     async def _invoke(

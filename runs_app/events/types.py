@@ -121,6 +121,21 @@ class ModelCall(TypedDict):
     ms: int
 
 
+class LookupStarted(TypedDict):
+    """Only a run that is traced stores its lookups."""
+
+    type: Literal["lookup_started"]
+    id: str
+    name: str
+    for_call: str  # The id of the call whose policy needs the lookup.
+
+
+class LookupEnded(TypedDict):
+    type: Literal["lookup_ended"]
+    id: str
+    is_error: bool
+
+
 class OutputRejected(TypedDict):
     """An answer did not fit the run's output schema."""
 
@@ -160,6 +175,8 @@ RunEvent = (
     | Error
     | Paused
     | ModelCall
+    | LookupStarted
+    | LookupEnded
     | OutputRejected
     | Compacted
     | Delivered
@@ -171,5 +188,6 @@ Entry = tuple[int, RunEvent]
 
 AUDIT_ONLY = frozenset(
     {"model_call", "compacted", "delivered", "recovered", "passages_quoted", "output_rejected"}
+    | {"lookup_started", "lookup_ended"}
 )
 LAST = frozenset({"done", "error"})

@@ -1,7 +1,7 @@
 """Runs, their plans, their numbered events, and the leases of the processes that work on them."""
 
 import functools
-from typing import Any
+from typing import Any, TypedDict
 
 import msgspec
 from django.db import models, transaction
@@ -33,6 +33,16 @@ def store_plans(plans: list[Plan]) -> None:
         row = StoredPlan(plan.id, plan.tenant_id, msgspec.to_builtins(plan))
         StoredPlan.objects.bulk_create([row], ignore_conflicts=True)
         transaction.on_commit(functools.partial(setattr, plan, "is_stored", True))
+
+
+class TraceContext(TypedDict):
+    """A run's place in a trace, in the terms of W3C Trace Context. The ids are hexadecimal."""
+
+    trace_id: str
+    span_id: str
+    parent_id: str  # It is empty if the run began the trace.
+    flags: int
+    state: str
 
 
 class Run(Counts):
@@ -98,6 +108,7 @@ class Run(Counts):
     client_name = models.CharField(
         max_length=200, blank=True, default="", help_text="What an MCP client calls itself."
     )
+    trace: Any = JsonField(null=True, help_text="A `TraceContext`, if tracing was on.")
     created_at = models.DateTimeField()
 
     # The outcome.

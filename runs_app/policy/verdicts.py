@@ -78,8 +78,8 @@ class RunCalls(Protocol):
 
     def policy_of(self, name: str, *, is_lookup: bool = False) -> ToolPolicy | None: ...
 
-    async def run_lookup(self, policy: ToolPolicy, evaluation: Evaluation) -> Any:
-        """Call the tool with the evaluated input. Raises ToolError."""
+    async def run_lookup(self, call: ToolCall, policy: ToolPolicy, evaluation: Evaluation) -> Any:
+        """Call the tool with the evaluated input, for this call's policy. Raises ToolError."""
 
 
 class Verdicts:
@@ -94,7 +94,7 @@ class Verdicts:
         approval = call.loaded_approval
         input = approval.current_input if approval else call.input
         asked_at = call.evaluation and datetime.fromisoformat(call.evaluation["asked_at"])
-        return await self._evaluate(policy.specs, input, calls, (call.name,), asked_at)
+        return await self._evaluate(call, policy.specs, input, calls, (call.name,), asked_at)
 
     async def verdict_on(
         self, call: ToolCall, policy: ToolPolicy, evaluation: Evaluation, calls: RunCalls
@@ -176,6 +176,7 @@ class Verdicts:
 
     async def _evaluate(
         self,
+        call: ToolCall,
         specs: Sequence[ToolSpec],
         input: object,
         calls: RunCalls,
@@ -184,7 +185,7 @@ class Verdicts:
     ) -> Evaluation:
         """`callers` names the tool, after the tools whose lookups led to it."""
         subject = await self._subject(specs, calls, asked_at)
-        look_up = functools.partial(self._look_up, calls, callers)
+        look_up = functools.partial(self._look_up, call, calls, callers)
         evaluation = await evaluate(specs, input, subject, look_up)
         names = {spec.policy.user_token for spec in specs} - {""}
         if missing := names.difference(self._run.user_tokens or ()):
@@ -206,7 +207,13 @@ class Verdicts:
         return Subject(run.tenant_id, user, run.claims or {}, tools, asked_at=asked_at)
 
     async def _look_up(
-        self, calls: RunCalls, callers: tuple[str, ...], name: str, lookup: Lookup, input: Json
+        self,
+        call: ToolCall,
+        calls: RunCalls,
+        callers: tuple[str, ...],
+        name: str,
+        lookup: Lookup,
+        input: Json,
     ) -> Any:
         """A lookup is subject to its own tool's policy, and fails if that denies it or asks."""
         if not (policy := calls.policy_of(lookup.tool, is_lookup=True)):
@@ -214,7 +221,7 @@ class Verdicts:
         if len(callers) > MAX_LOOKUP_DEPTH:
             raise ToolError("The lookups are nested too deeply.")
         specs = [_without_lookups(spec) if spec.name in callers else spec for spec in policy.specs]
-        evaluation = await self._evaluate(specs, input, calls, (*callers, lookup.tool))
+        evaluation = await self._evaluate(call, specs, input, calls, (*callers, lookup.tool))
         evaluation.limits = []  # They count the calls that the model makes.
         if problem := evaluation.problem or evaluation.denial:
             raise ToolError(problem)
@@ -222,7 +229,7 @@ class Verdicts:
             raise ToolError(f"{lookup.tool} can change data, so it cannot be a lookup.")
         if evaluation.requirements:
             raise ToolError(f"{lookup.tool} needs an answer from a person before it runs.")
-        fact = await calls.run_lookup(policy, evaluation)
+        fact = await calls.run_lookup(call, policy, evaluation)
         if is_cut(fact) or fact == WITHHELD:
             raise ToolError("Its result is too long, or could not be read.")
         return fact

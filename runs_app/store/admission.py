@@ -384,6 +384,7 @@ class _Admission:
             client=prepared.evidence.client,
             client_name=prepared.client_name,
             client_retries=prepared.evidence.retries,
+            trace=prepared.trace,
             created_at=now,
             status="running" if starts else "queued",
             started_at=now if starts else None,

@@ -11,6 +11,7 @@ from runs_app.journal import CommitResult, Fenced, WriteBatch, new_fencing_token
 from runs_app.models import Approval, Event, Run, ToolCall, UnknownOutcome
 from runs_app.store import limits
 from runs_app.store.notifications import events_of_batch, record
+from runs_app.tracing import export as traces
 from sessions_app.database import bulk
 from sessions_app.database.bulk import Row
 from sessions_app.lib.bus import bus
@@ -149,6 +150,7 @@ def _announce(batches: list[WriteBatch], runs: list[Row], results: dict[str, Com
     transaction.on_commit(
         lambda: metrics.count(each for batch in batches for each in batch.entries)
     )
+    traces.after_commit(batches)
     record(
         [n for batch in batches for n in events_of_batch(batch, results[batch.run["id"]].revision)]
     )

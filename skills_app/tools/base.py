@@ -115,6 +115,8 @@ class Call:
     # The end user's token that the tool's `user_token` names. It is empty if the tool names none.
     user_token: str = field(default="", repr=False)
     session_id: str = ""  # Relay's own id of the run's session, if it has one.
+    # The `traceparent` and `tracestate` for the call's own requests. It is empty without tracing.
+    trace_headers: dict[str, str] = field(default_factory=dict, compare=False)
     # A tool adds here the headers of its HTTP reply that the model is to see beside the output.
     reply_headers: Json = field(default_factory=dict, repr=False, compare=False)
     # A tool adds here the bytes of each image that the model is to see beside the output.

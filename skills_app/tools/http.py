@@ -95,7 +95,9 @@ def with_json(request: Request, value: Any) -> Request:
 
 def headers_for(call: Call, given: dict[str, str]) -> dict[str, str]:
     """The given headers with Relay's own. An end user's token replaces any `Authorization`."""
-    headers = given | {
+    headers = {
+        **{name: value for name, value in given.items() if name.lower() not in call.trace_headers},
+        **call.trace_headers,
         "Idempotency-Key": call.id,
         "X-Relay-User": quote(call.user_id, safe="@:+|/="),
     }

@@ -60,7 +60,8 @@ async def list_tools(context, params):
 
 async def call_tool(context, params):
     input, headers = params.arguments or {}, dict(context.request.headers)
-    calls[name_of(context)].append({"name": params.name, "input": input, "headers": headers})
+    seen = {"name": params.name, "input": input, "headers": headers, "meta": params.meta}
+    calls[name_of(context)].append(seen)
     await asyncio.sleep(input.get("sleep", 0))
     if "rows" in input:
         rows = {"rows": [{"id": n, "by": headers.get("x-key")} for n in range(input["rows"])]}

@@ -19,7 +19,7 @@ def is_host_setting(name):
     """Whether this variable could point a test at the developer's own accounts or data."""
     return (
         name in HOST_SETTINGS
-        or name.startswith(("ANTHROPIC_", "RELAY_"))
+        or name.startswith(("ANTHROPIC_", "OTEL_", "RELAY_"))
         or name.upper().endswith("_PROXY")
     )
 

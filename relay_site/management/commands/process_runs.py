@@ -8,6 +8,7 @@ from django.core.management import CommandError
 from relay_site.management.base import RelayCommand
 from relay_site.server import startup
 from relay_site.server.runtime import runtime
+from runs_app.tracing import export as traces
 
 
 class Command(RelayCommand):
@@ -19,6 +20,7 @@ class Command(RelayCommand):
                 f"`serve` works the queue itself. Several processes {startup.NEEDS_BOTH}."
             )
         startup.check_network()
+        traces.start()
         startup.migrate_and_restart()
         with startup.admitted():
             self.stdout.write("Relay is working the queue.")

@@ -15,6 +15,7 @@ from relay_site.management.demo import prepare_demo
 from relay_site.notifications.links import SERVED_AT
 from relay_site.server import startup
 from relay_site.server.servers import SERVERS
+from runs_app.tracing import export as traces
 from skills_app.knowledge.embedding.installed import search_notice
 
 SERVING = """Relay is serving.
@@ -48,6 +49,7 @@ class Command(RelayCommand):
                 "Daphne is one process: use uvicorn, or start `serve` on several ports."
             )
         startup.check_network()
+        traces.start()
         startup.migrate_and_restart()
         with startup.admitted():
             url = settings.RELAY_PUBLIC_URL or f"http://{_shown(host)}:{port}"

@@ -17,6 +17,7 @@ from relay_site.streams.mcp.messages import INTERNAL_ERROR, NAMESPACE, Message, 
 from relay_site.streams.runs import KEEP_ALIVE, STREAM_HEADERS
 from runs_app import service
 from runs_app.models import Run
+from runs_app.tracing.context import Carrier
 from sessions_app.auth.callers import Caller
 from sessions_app.errors import RelayError
 from sessions_app.lib import jsontext
@@ -52,6 +53,9 @@ class McpCall(CallConsumer):
         self._message, self._streams, self._asks_user = message, streams, asks_user
         self._give_up_at = time.monotonic() + wait_s
         self._asked_at = self._progress = 0
+
+    def trace_carriers(self) -> list[Carrier]:
+        return [self._message.meta, *super().trace_carriers()]
 
     async def handle(self, body: bytes) -> None:
         # A client with a session may give up on a request and leave its connection open.

@@ -12,6 +12,7 @@ from relay_site.streams.sockets.base import Socket
 from runs_app import service
 from runs_app.envelopes import AgentReply, Envelope, agent_failure
 from runs_app.models import Run
+from runs_app.tracing import context as tracing
 from sessions_app.errors import RelayError, invalid
 from sessions_app.lib import jsontext
 from sessions_app.lib.jsontext import Json
@@ -62,7 +63,7 @@ class AgentSocket(Socket[AgentCaller]):
         frame["session_key"] = f"relay:{app}:{envelope.thread}"
         if run.replaces:
             frame["replaces"] = frames.event_id_of(run.replaces)
-        self.outbox.put(frames.with_payload(frame, envelope))
+        self.outbox.put(frames.with_payload(frame | tracing.headers_for(run), envelope))
 
     def send_cancel(self, run_id: str) -> None:
         frame = {"type": "cancel", "event_id": frames.event_id_of(run_id)}

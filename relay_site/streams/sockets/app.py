@@ -86,7 +86,7 @@ class AppSocket(Socket[Caller]):
                 caller, agent_id, envelope, key, files, **_options_in(frame)
             )
 
-        run = await service.start(await in_thread(prepare))
+        run = await service.start(await in_thread(prepare), frame)
         replies = Replies(run, self.caller.app.name)
         if run.id not in self._following:
             self._follow(replies)

@@ -11,7 +11,10 @@ from relay_site.admin.pages.activity.sources import Passage, context_passages, f
 from runs_app import service
 from runs_app.models import Event, Need, Run
 
-_UNSHOWN = ("text_delta", "text_reset", "text", "thinking", "usage", "paused", "passages_quoted")
+_UNSHOWN = (
+    *("text_delta", "text_reset", "text", "thinking", "usage", "paused", "passages_quoted"),
+    *("lookup_started", "lookup_ended"),
+)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""OpenTelemetry traces, as a collector receives them."""
