@@ -71,7 +71,7 @@ class Catalog:
             self._versions[name] = skill
         return skill
 
-    def _skills_named(self, names: list[str]) -> list[Skill]:
+    def skills_named(self, names: list[str]) -> list[Skill]:
         skills: dict[str, Skill] = {}
         for name in names:
             if not (skill := self.skill_named(name)):
@@ -84,7 +84,7 @@ class Catalog:
         """The named skills or, with no names, the defaults that the app may use."""
         if not names:
             return [each for each in self.skills.values() if each.is_default and each.allows(app)]
-        for skill in (skills := self._skills_named(names)):
+        for skill in (skills := self.skills_named(names)):
             if not skill.allows(app):
                 raise RelayError("forbidden", f"The app {app} may not use the skill {skill}.")
         return skills
@@ -98,7 +98,7 @@ class Catalog:
 
     def skills_of(self, agent: Agent) -> list[Skill]:
         """A hosted agent's skills. The agent's `allowed_apps` applies, and theirs is ignored."""
-        return self._skills_named(agent.skills)
+        return self.skills_named(agent.skills)
 
     def plan(self, skills: list[Skill]) -> Plan:
         key = tuple((skill.name, skill.version) for skill in skills)

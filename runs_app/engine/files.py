@@ -35,10 +35,11 @@ _cache: TTLCache[Key, Pieces] = TTLCache(
 
 def load_pieces(file_id: str, form: str) -> Pieces:
     rows = FileContent.objects.filter(file=file_id, form=form).order_by("pk")
-    return [
-        (kind, escaped(str(data, "utf-8")) if form == Form.TEXT else _base64(data))
-        for kind, data in rows.values_list("media_type", "data")
-    ]
+    return [piece_of(form, kind, data) for kind, data in rows.values_list("media_type", "data")]
+
+
+def piece_of(form: str, media_type: str, data: bytes | memoryview) -> tuple[str, str]:
+    return media_type, escaped(str(data, "utf-8")) if form == Form.TEXT else _base64(data)
 
 
 def _base64(data: bytes | memoryview) -> str:

@@ -78,6 +78,14 @@ async def keep_tool_image(tenant: Tenant, run: Run, name: str, data: bytes) -> F
         return await on_file_thread(_store, file, name, data, found, run)
 
 
+async def inspect_unstored(
+    tenant: Tenant, name: str, data: bytes
+) -> tuple[ImagePart | DocumentPart, list[FileContent]]:
+    """A file's part and forms, for a conversation that is never stored. Audio gets no text."""
+    found, file = await _inspect(Owner(tenant, Payer()), "inspect_file", data), File(new_id("file"))
+    return _part(file.id, _plain_name(name), len(data), found), _contents(file, data, found)
+
+
 def _read(owner: Owner, name: str, read: Callable[[], bytes]) -> tuple[bytes, File]:
     check_size(len(data := read()))
     digest = hashlib.sha256(f"{_plain_name(name)}\0".encode())
@@ -109,15 +117,18 @@ async def _inspect(owner: Owner, job: str, data: bytes) -> Findings:
 
 def _store(file: File, name: str, data: bytes, found: Findings, run: Run | None = None) -> File:
     file.block = msgspec.to_builtins(_part(file.id, _plain_name(name), len(data), found))
+    files.save(file, _contents(file, data, found), run)
+    return file
+
+
+def _contents(file: File, data: bytes, found: Findings) -> list[FileContent]:
     forms = [(Form.ORIGINAL, found.media_type, data)]
     forms += [(Form.PICTURE, each.media_type, each.data) for each in found.pictures]
     forms += [(Form.TEXT, "text/plain", found.text.encode())] if found.text else []
-    contents = [
+    return [
         FileContent(file=file, form=form, media_type=media_type, data=content)
         for form, media_type, content in forms
     ]
-    files.save(file, contents, run)
-    return file
 
 
 def _part(id: str, name: str, size: int, found: Findings) -> ImagePart | DocumentPart:

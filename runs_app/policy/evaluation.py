@@ -6,7 +6,7 @@ This reads no database and calls no tool by itself, so it also serves for sample
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import datetime
 from decimal import Decimal
 from typing import Any, Literal
 
@@ -15,6 +15,7 @@ import msgspec
 from runs_app.limits import LimitUse
 from runs_app.models import Requirement
 from runs_app.policy.requirements import APPROVAL, requirement_of
+from sessions_app.lib import clock
 from sessions_app.lib.jsontext import Json
 from skills_app.tools import checks
 from skills_app.tools.base import ToolError, ToolSpec
@@ -39,7 +40,7 @@ class Subject:
     user: Json = field(default_factory=dict)
     claims: Json = field(default_factory=dict)
     session_tools: list[str] | None = None
-    now: datetime = field(default_factory=lambda: datetime.now(UTC))
+    now: datetime = field(default_factory=clock.now)
     # When the call was first evaluated. Binds see this as `now`, so that their values stay fixed.
     asked_at: datetime | None = None
 

@@ -5,8 +5,8 @@ from datetime import UTC, tzinfo
 from zoneinfo import ZoneInfo
 
 import msgspec
-from django.utils import timezone
 
+from sessions_app.lib import clock
 from skills_app.context.markers import framed
 
 _SOURCE = "current_date"
@@ -37,7 +37,7 @@ def today_after(date: str) -> str:
 
 def _today_in(*zone_names: object) -> str:
     zone = next(filter(None, map(_zone_named, zone_names)), UTC)
-    now = timezone.now().astimezone(zone)
+    now = clock.now().astimezone(zone)
     return framed(_SOURCE, f"It is {now:%A, %Y-%m-%d}, in the time zone {zone} (UTC{now:%z}).")
 
 

@@ -4,6 +4,9 @@ import asyncio
 import functools
 import itertools
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import NamedTuple
 
 from sessions_app.lib.jsontext import Json
@@ -17,6 +20,7 @@ CHARACTERS_PER_TOKEN = 4
 CUT = " [cut short]"
 
 logger = logging.getLogger(__name__)
+_given: ContextVar[dict[str, str] | None] = ContextVar("given", default=None)
 
 
 class Context(NamedTuple):
@@ -26,6 +30,16 @@ class Context(NamedTuple):
     documents: list[Json]
     passages: list[Json]
     profile: str  # the end user's whole profile as JSON, if there is one
+
+
+@contextmanager
+def answering_from(texts: dict[str, str]) -> Iterator[None]:
+    """In this task, each source gives the text under its name and fetches nothing."""
+    token = _given.set(texts)
+    try:
+        yield
+    finally:
+        _given.reset(token)
 
 
 async def resolve(question: Question, max_tokens: int = BUDGET_TOKENS) -> Context:
@@ -83,6 +97,8 @@ def _passage(excerpt: Excerpt) -> Json:
 
 
 async def _fetch(source: Source, question: Question) -> str | list[Excerpt]:
+    if (given := _given.get()) is not None and not source.is_in_system_prompt:
+        return given.get(source.name, "")
     try:
         async with asyncio.timeout(source.timeout_s):
             return await source.fetch(question)

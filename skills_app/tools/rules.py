@@ -95,7 +95,9 @@ def validate_rule(rule: str) -> None:
     validate_expression(rule)
 
 
-def validate_expression(expression: str, *, may_use_output: bool = False) -> None:
+def validate_expression(
+    expression: str, *, may_use_output: bool = False, variables: tuple[str, ...] = VARIABLES
+) -> None:
     # A field's own limit does not stop its other validators, and a long rule crashes the parser.
     if len(expression) > MAX_RULE_CHARACTERS:
         raise ValidationError(f"A rule has at most {MAX_RULE_CHARACTERS:,} characters.")
@@ -110,7 +112,7 @@ def validate_expression(expression: str, *, may_use_output: bool = False) -> Non
         raise ValidationError(
             f"This is not a CEL expression, such as input.amount > 100.{hint}"
         ) from None
-    allowed = (*VARIABLES, "output") if may_use_output else VARIABLES
+    allowed = (*variables, "output") if may_use_output else variables
     if unknown := used - {*allowed, *_TYPES, *_LOOP.findall(expression)}:
         raise ValidationError(f"A rule can use {_listed(allowed)}, but not `{min(unknown)}`.")
 
