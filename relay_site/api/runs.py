@@ -114,7 +114,7 @@ class Runs(RunView, ListAPIView):
         )
 
         async def queue() -> Any:
-            parent = tracing.in_headers(request.scope["headers"])
+            parent = tracing.in_headers(handoff.consumer.scope["headers"])
             run = await service.start(prepared, parent, in_background=True)
             handoff["X-Run-Id"] = run.id
             logs.note(run_id=run.id)

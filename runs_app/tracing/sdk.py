@@ -11,7 +11,7 @@ from opentelemetry import trace as api
 from opentelemetry.context import Context
 from opentelemetry.sdk.resources import OTELResourceDetector, Resource
 from opentelemetry.sdk.trace import TracerProvider, sampling
-from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter
+from opentelemetry.sdk.trace.export import BatchSpanProcessor, ConsoleSpanExporter, SpanExporter
 from opentelemetry.sdk.trace.id_generator import IdGenerator, RandomIdGenerator
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
@@ -36,12 +36,13 @@ def new_context(carriers: Iterable[dict[str, str]], *, is_trusted: bool) -> Trac
         result = _sampler.should_sample(api.set_span_in_context(parent, Context()), trace_id, "run")
     else:  # Samplers decide by the parent's flag or by the trace's id, and a browser picks both.
         result = _sampler.should_sample(Context(), new_id, "run")
+    is_random = theirs.trace_flags & api.TraceFlags.RANDOM_TRACE_ID
     state = result.trace_state or (theirs.trace_state if is_trusted else None)
     return TraceContext(
         trace_id=api.format_trace_id(trace_id),
         span_id=api.format_span_id(_random_ids.generate_span_id()),
         parent_id=api.format_span_id(theirs.span_id) if theirs.is_valid else "",
-        flags=int(result.decision.is_sampled()),
+        flags=int(result.decision.is_sampled()) | is_random,
         state=state.to_header() if state else "",
     )
 
@@ -121,8 +122,10 @@ class Sender:
 
 
 def _exporter() -> SpanExporter:
+    if config.EXPORTER == "console":
+        return ConsoleSpanExporter()
     if config.EXPORTER != "otlp":
-        raise ImproperlyConfigured("Set OTEL_TRACES_EXPORTER to otlp or none.")
+        raise ImproperlyConfigured("Set OTEL_TRACES_EXPORTER to otlp, console or none.")
     if config.PROTOCOL == "http/protobuf":
         from opentelemetry.exporter.otlp.proto.http import trace_exporter as http
 

@@ -11,7 +11,6 @@ from yarl import URL
 
 from runs_app.models import Approval, Run, ToolCall
 from runs_app.models.runs import load_plan
-from runs_app.policy.outputs import TIMEOUT
 from runs_app.providers.remote import vendor_at
 from runs_app.registry.selection import model_named
 from runs_app.tracing import config, content
@@ -274,4 +273,4 @@ def _error_of(call: ToolCall) -> str:
         return approval.status if approval and approval.status != "approved" else "refused"
     if type(status := output.get("status")) is int and 300 <= status < 600:
         return str(status)
-    return "timeout" if output.get("error") == TIMEOUT else "tool_error"
+    return "timeout" if output.get("error") == "timeout" else "tool_error"

@@ -46,6 +46,21 @@ def test_a_crash_loses_no_span_and_repeats_none(site, collector, gate):
     assert {call["headers"]["traceparent"] for call in tenant.tool_calls()} <= exported
 
 
+def test_the_process_that_resumes_a_run_exports_all_of_it(cluster, collector):
+    first, second = cluster.servers(2, **SETTINGS, **collector.settings)
+    tenant, parent = cluster.tenant(first), Parent()
+    tenant.tool("refund", "POST")
+    id = tenant.chat.say(script(use("refund"), DONE), headers=parent.headers)["run_id"]
+    first.stop()
+    ok(tenant.admin.on(second).approve(id))
+    trace = collector.trace(id)
+    names = [span.name.split()[0] for span in trace.spans]
+    assert names == ["invoke_agent", "chat", "execute_tool", "wait", "chat"]
+    [sent] = tenant.tool_calls()
+    assert sent["headers"]["traceparent"] == trace.one("execute_tool").traceparent
+    assert parent.is_parent_of(trace.root)
+
+
 @pytest.mark.once
 def test_content_is_exported_on_request_over_grpc_and_as_the_server_stops(site, collector):
     settings = {
