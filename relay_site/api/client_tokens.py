@@ -2,14 +2,15 @@
 
 from datetime import UTC, datetime
 
+from django.http import HttpResponse
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.request import Request
-from rest_framework.response import Response
 
 from relay_site.api.base import View
 from relay_site.api.fields import Flag, Items, NoUnknownFields, Text, Texts
 from relay_site.api.messages import Recipient, run_request_of
+from relay_site.http.formats import json_response
 from runs_app import service
 from sessions_app.auth.client_tokens import TokenClaims
 from sessions_app.models.sessions import MAX_NAME_LENGTH
@@ -56,7 +57,7 @@ class ClientTokens(View):
         request=ClientTokenBody,
         responses={201: ClientTokenSerializer},
     )
-    def post(self, request: Request) -> Response:
+    def post(self, request: Request) -> HttpResponse:
         body = self.body(ClientTokenBody)
         run_request = run_request_of(request, body | {"parts": []}, body.get("session_id"))
         token, token_claims = service.mint(
@@ -66,12 +67,10 @@ class ClientTokens(View):
             body["ttl_s"],
             all_sessions=body["all_sessions"],
         )
-        return Response(
-            _shown(token, token_claims), status=201, headers={"Cache-Control": "no-store"}
-        )
+        return token_response(token, token_claims)
 
 
-def _shown(token: str, token_claims: TokenClaims) -> dict[str, object]:
+def token_response(token: str, token_claims: TokenClaims) -> HttpResponse:
     values = {
         "token": token,
         "expires_at": datetime.fromtimestamp(token_claims.expires_at, UTC),
@@ -83,4 +82,6 @@ def _shown(token: str, token_claims: TokenClaims) -> dict[str, object]:
         "scopes": sorted(token_claims.scopes),
         "all_sessions": token_claims.all_sessions,
     }
-    return ClientTokenSerializer(values).data
+    response = json_response(ClientTokenSerializer(values).data, 201)
+    response["Cache-Control"] = "no-store"
+    return response

@@ -101,7 +101,7 @@ class RunSerializer(serializers.ModelSerializer):
 
 class RunStateSerializer(RunSerializer):
     class Meta(RunSerializer.Meta):
-        fields = ("status", "pending_approvals", "feedback", "created_at")
+        fields = ("status", "pending_approvals", "error", "feedback", "created_at")
 
 
 class RunDetailSerializer(RunSerializer):

@@ -8,6 +8,7 @@ from django.contrib.auth.models import User
 from django.core.management import CommandError
 from django.db import transaction
 
+from relay_site.chat import demo as demo_page
 from relay_site.server.data_dir import kept_secret
 from sessions_app.models import ApiKey, App, Scope, Tenant
 from sessions_app.models.keys import digest_of, new_token
@@ -24,7 +25,11 @@ WELCOME = """
   Admin key  {admin_key}
   End users  ada and bob. A message with no "user_id" uses ada's accounts.
 
-Try it:
+Try it in a browser:
+
+  {url}/demo/{page}
+
+Or from a terminal:
 
   export DEV_API_KEY={chat_key}
   curl -N {url}/v1/sessions/demo/messages -H "Authorization: Bearer {chat_key}" \
@@ -36,12 +41,15 @@ Try it:
 def prepare_demo(url: str) -> str:
     tenant = demo_tenant()
     app, _ = App.objects.get_or_create(tenant=tenant, name=DEFAULT_APP)
+    page = kept_secret(settings.RELAY_DATA_DIR / "demo-page", lambda: secrets.token_hex(12))
+    os.environ[demo_page.SECRET] = page
     return WELCOME.format(
         url=url,
+        page=page,
         model="Claude" if settings.ANTHROPIC_API_KEY else NO_MODEL,
         username=USERNAME,
         password=_password(tenant),
-        chat_key=_key(app, "demo-chat", ["chat"], os.environ.get("DEV_API_KEY", "").strip()),
+        chat_key=_key(app, demo_page.KEY_NAME, ["chat"], os.environ.get("DEV_API_KEY", "").strip()),
         admin_key=_key(app, "demo-admin", Scope.values),
     )
 

@@ -5,6 +5,7 @@ import time
 import msgspec
 from cryptography.fernet import InvalidToken
 
+from sessions_app.auth.sign_ins import SignIn
 from sessions_app.errors import RelayError, invalid
 from sessions_app.fields import cipher
 from sessions_app.lib.jsontext import Json
@@ -12,6 +13,14 @@ from sessions_app.lib.jsontext import Json
 PREFIX = "rlc_"
 MAX_TOKEN_LENGTH = 7800  # Proxies refuse a header line of 8 KB.
 _PURPOSE = "client-tokens"
+
+
+class Admin(msgspec.Struct, frozen=True, array_like=True):
+    """The person for whom the playground made a token. No key is behind such a token."""
+
+    tenant_id: int
+    user_id: int
+    sign_in: SignIn
 
 
 class TokenClaims(msgspec.Struct, frozen=True, array_like=True):
@@ -28,6 +37,7 @@ class TokenClaims(msgspec.Struct, frozen=True, array_like=True):
     claims: Json = {}
     user_tokens: dict[str, str] = {}
     all_sessions: bool = False  # It reaches every session of its user, and not only `session`.
+    admin: Admin | None = None
 
     def __hash__(self) -> int:
         return hash((self.key_digest, self.session, self.expires_at))

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from relay_site.admin.base.rendering import url_of
 from relay_site.admin.base.secrets import MASK
 from relay_site.admin.pages.build import parameters
+from tests.support.client import Client, refusal
 from tests.support.pages import Visitor
 from tests.support.scripts import script, use
 from tests.support.waiting import until
@@ -30,6 +31,12 @@ def refund(tenant, admin):
     page = admin.submit(ADD_TOOL, name="refund", method="POST", url=url, **fields, **TABLE)
     assert page.errors == {}
     return tenant.row.tools.get()
+
+
+def playground_client(tenant, admin, path, **fields):
+    """A client with the token that the page's chat would get, and that token's session."""
+    grant = json.loads(admin.post(path, **fields).html)
+    return Client(tenant.url, grant["token"]), grant["session_id"]
 
 
 def run_test(admin, tool, **values):
@@ -160,26 +167,38 @@ def test_the_playground_streams_an_audited_run_to_its_starter_alone(tenant, admi
     skill, other = tenant.row.skills.get(), Visitor.member(tenant)
     admin.submit(url_of(skill), every_app=[], allowed_apps="default")
     prompt = script(use("lookup"), {"text": "Found."})
-    run = json.loads(admin.post(url_of(skill, "playground"), prompt=prompt, chat="a").html)
-    assert '"text":"Found."' in admin.get(run["events"]).html
-    assert other.get(run["events"]).status == 404
-    assert "(playground)" in other.get(run["page"]) and tenant.chat.list("/v1/runs") == []
+    chat, session = playground_client(tenant, admin, url_of(skill, "token"), chat="a")
+    reply = chat.say(prompt, session)
+    assert reply["content"][0]["text"] == "Found."
+    run = tenant.row.runs.get()
+    others, _ = playground_client(tenant, other, url_of(skill, "token"), chat="a")
+    assert refusal(others.get(f"/v1/runs/{run.pk}/events")) == (404, "run_not_found")
+    assert other.post(url_of(run, "token")).status == 404
+    assert [each.get("/admin/run_summary/", run=run.pk).status for each in (admin, other)] == [
+        200,
+        404,
+    ]
+    assert refusal(chat.get("/v1/skills")) == (403, "forbidden")
+    assert "(playground)" in other.get(url_of(run)) and tenant.chat.list("/v1/runs") == []
 
 
 def test_the_playground_keeps_to_the_budget(tenant, admin):
     admin.submit("/admin/budget/", budget_usd="0")
-    page = admin.post(url_of(tenant.row.skills.get(), "playground"), prompt="Hello", chat="a")
-    assert page.status == 429 and "quota_exceeded" in page.html
+    path = url_of(tenant.row.skills.get(), "token")
+    chat, session = playground_client(tenant, admin, path, chat="a")
+    assert refusal(chat.send("Hello", session)) == (429, "quota_exceeded")
 
 
-def test_a_stream_ends_when_its_admin_loses_the_role(tenant, admin, refund):
+def test_a_stream_and_its_token_end_when_their_admin_loses_the_role(tenant, admin, refund):
     run_id = run_test(admin, refund, order="A1", amount="500")
     run = until(
         lambda: tenant.row.runs.filter(pk=run_id, status="awaiting_approval").first(), "a pause"
     )
-    with admin.http.stream("GET", url_of(run, "events")) as stream:
+    chat, _ = playground_client(tenant, admin, url_of(run, "token"))
+    with chat.http.stream("GET", f"/v1/runs/{run_id}/events") as stream:
         admin.user.memberships.get().delete()
         assert stream.status_code == 200 and b"event: done" not in stream.read()
+    assert refusal(chat.get(f"/v1/runs/{run_id}")) == (401, "unauthorized")
 
 
 ATOMS = st.sampled_from(["string", "number", "array", "a", "a, b", " a", "", 1, True, None, []])

@@ -48,15 +48,16 @@ def browser():
 def new_page(browser, server):
     """Makes pages on the shared server, each with cookies of its own, signed in as `user`.
 
-    `options` are those of a Playwright context, such as `viewport` and `color_scheme`.
+    `host` is a second origin that they may ask. `options` are those of a Playwright context,
+    such as `viewport` and `color_scheme`.
     """
     contexts, faults = [], []
 
-    def make(user=None, **options):
+    def make(user=None, host=None, **options):
         context = browser.new_context(**{"base_url": server.url, "viewport": DESKTOP, **options})
         contexts.append(context)
         context.set_default_timeout(DEADLINE * 1000)
-        note_faults(context, server.url, faults)
+        note_faults(context, (server.url, host or server.url), faults)
         if user:
             context.add_cookies([{**session_cookie(user), "url": server.url}])
         return context.new_page()
@@ -85,13 +86,13 @@ def violations():
     return find
 
 
-def note_faults(context, origin, faults):
+def note_faults(context, origins, faults):
     def on_console(message):
         if "Content Security Policy" in message.text:
             faults.append(message.text)
 
     def on_request(request):
-        if not request.url.startswith((f"{origin}/", "data:", "blob:")):
+        if not request.url.startswith((*(f"{each}/" for each in origins), "data:", "blob:")):
             faults.append(f"A request for {request.url}")
 
     def on_dialog(dialog):

@@ -28,7 +28,7 @@ def test_the_playground_shows_tokens_and_calls_as_they_come_and_as_text(tenant, 
     link, approval = review.get_attribute("href"), tenant.row.approvals.get()
     assert link == url_of(approval)
     tenant.admin.approve(approval.run_id)
-    answers = page.locator(".r-said:not(.user)")
+    answers = page.locator(".markdown")
     expect(answers).to_have_text([MARKUP, "w0 w1"])
     gate.open()
     expect(answers).to_have_text([MARKUP, "w0 w1 w2 w3"])

@@ -57,7 +57,7 @@ def test_a_tools_test_takes_them_too_and_asks_for_no_bound_value(tenant, page):
     page.get_by_role("button", name="Run the test").click()
     expect(confirm := page.get_by_role("button", name="Confirm")).to_be_visible()
     run = tenant.row.runs.get()
-    other = Visitor.member(tenant).post(url_of(run, "confirm"), call=run.calls.get().pk, accept=1)
+    other = Visitor.member(tenant).post(url_of(run, "token"))
     assert other.status == 404
     confirm.click()
 

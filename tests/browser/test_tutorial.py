@@ -148,6 +148,29 @@ def server(tmp_path_factory):
         yield running
 
 
+def test_the_demo_page_leads_a_newcomer_through_a_transfer(server, page, violations):
+    address = server.url + re.search(r"http\S+(/demo/\w+)$", server.output, re.M)[1]
+    for wrong in (f"{server.url}/demo/", f"{address}0"):
+        assert page.request.get(wrong).status == 403
+    assert page.request.post(f"{address}0/token").status == 403
+    grant = page.request.post(f"{address}/token", data={"user_id": "bob"}).json()
+    assert (grant["user_id"], grant["scopes"]) == ("ada", ["chat"])
+
+    page.goto(address)
+    page.get_by_role("button", name="Transfer $600").click()
+    page.get_by_role("button", name="Confirm").click()
+    expect(page.get_by_role("group", name="Waiting for our staff")).to_be_visible()
+    expect(page.locator(".guide [aria-current]")).to_contain_text("Approve it as staff")
+    assert violations(page) == []
+    with page.expect_popup() as opened:
+        page.get_by_role("link", name="Open the reviewers' inbox").click()
+    staff = Reader(opened.value, server, None, None)
+    staff.sign_in("admin")
+    staff.click("transfer_funds")
+    staff.click("Approve")
+    expect(page.locator(".markdown")).to_contain_text("I moved $600.00.")
+
+
 def test_every_step_of_the_tutorial_works_as_written(server, page, tmp_path):
     steps = TUTORIAL[TUTORIAL.index("## 1.") : TUTORIAL.index("## If something goes wrong")]
     steps = steps.replace("http://localhost:3001", server.url).replace("8099", str(SHOP_PORT))

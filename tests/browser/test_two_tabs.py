@@ -187,9 +187,9 @@ def test_the_playground_outlasts_a_reload(tenant, page):
         page.keyboard.press("Enter")
         expect(page.get_by_role("link", name="timeline", exact=True)).to_have_count(count)
     page.get_by_label("Message").fill("Not sent yet")
-    said, cost = page.locator(".r-said").all_inner_texts(), page.inner_text("#cost")
+    said, cost = page.locator(".bubble, .markdown").all_inner_texts(), page.inner_text("#cost")
     page.reload()
-    expect(page.locator(".r-said")).to_have_text(said)
+    expect(page.locator(".bubble, .markdown")).to_have_text(said)
     expect(page.locator("#cost")).to_have_text(cost)
     expect(page.get_by_label("As user")).to_have_value("ann")
     expect(page.get_by_label("Message")).to_have_value("Not sent yet")
@@ -197,7 +197,7 @@ def test_the_playground_outlasts_a_reload(tenant, page):
     until(lambda: tenant.row.runs.count() == 3)
     assert tenant.row.sessions.count() == 1
     page.get_by_role("link", name="New chat").click()
-    expect(page.locator(".r-said")).to_have_count(0)
+    expect(page.locator(".bubble, .markdown")).to_have_count(0)
 
 
 @pytest.mark.parametrize("where", ["admin", "review"])

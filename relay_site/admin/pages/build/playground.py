@@ -1,6 +1,7 @@
 """Trying a skill or a tool. Each try is an ordinary run that belongs to the playground app."""
 
 import secrets
+import time
 from typing import Any
 
 from django import forms
@@ -8,28 +9,28 @@ from django.db.models import Sum
 from django.http import Http404, HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import redirect
 from django.template.loader import render_to_string
+from django.urls import reverse
 from django.utils.text import slugify
+from django.views.decorators.http import require_POST
 
-from relay_site.admin.base.access import access_of, tenant_of
+from relay_site.admin.base.access import TENANT_FIELD, access_of, tenant_of
 from relay_site.admin.base.formatting import cost, tokens
 from relay_site.admin.base.forms import JsonTextField, Themed
-from relay_site.admin.base.registry import row_page
+from relay_site.admin.base.registry import row_page, site_page
 from relay_site.admin.base.rendering import render_page, tone_of, url_of
 from relay_site.admin.base.states import badge_of, state_of
-from relay_site.admin.pages.activity.calls import shown_calls
+from relay_site.admin.pages.activity.calls import ShownCall, shown_calls
 from relay_site.admin.pages.activity.runs import tried_by
 from relay_site.admin.pages.activity.sources import sources_of
 from relay_site.admin.pages.build import parameters
-from relay_site.http.handoff import Consumer, Handoff, later
-from relay_site.streams.encoders.sse import Sse
-from relay_site.streams.runs import RunConsumer
+from relay_site.api.client_tokens import token_response
+from relay_site.http.handoff import Consumer, Handoff
 from runs_app import service
-from runs_app.models import Approval, Need, Run
-from sessions_app.auth.callers import Caller
-from sessions_app.auth.roles import CONFIGURES, MemberCredential
+from runs_app.models import Run
+from sessions_app.auth.callers import Caller, playground_caller
+from sessions_app.auth.client_tokens import Admin, TokenClaims, seal
 from sessions_app.errors import RelayError, invalid
 from sessions_app.lib import jsontext
-from sessions_app.lib.jsontext import Json
 from sessions_app.models import App, Scope, Tenant
 from sessions_app.models.sessions import MAX_NAME_LENGTH
 from sessions_app.parts import TextPart
@@ -38,7 +39,7 @@ from skills_app.models import Skill, Tool
 from skills_app.tools import checks, schemas
 from skills_app.tools.http import HttpTool
 
-RUNS_SHOWN_AGAIN = 50
+TOKEN_SECONDS = 300
 
 
 class TryForm(Themed, forms.Form):
@@ -88,41 +89,19 @@ def _token_field(name: str) -> forms.Field:
     )
 
 
-class MessageForm(TryForm):
-    prompt = forms.CharField()
+class ChatForm(TryForm):
     chat = forms.SlugField(max_length=32)
 
 
 @row_page(Skill, "playground", "Playground", writes=True)
 def playground(request: HttpRequest, skill: Skill) -> HttpResponse:
-    if request.method != "POST":
-        return _chat_page(request, skill)
-    form = MessageForm(skill.tenant, request.POST)
-    for field, problems in form.errors.items():
-        raise invalid(field, str(problems[0]))
-    caller, values = _caller(request), form.cleaned_data
-    run_request = form.run_request(
-        values["prompt"].replace("\r\n", "\n"),
-        session=_session_name(request, skill, values["chat"]),
-        skills=[skill.name],
-    )
-    prepared = service.prepare(caller, run_request)
-
-    async def start() -> Json:
-        return _addresses(await service.start(prepared))
-
-    return later(start, status=202)
-
-
-def _chat_page(request: HttpRequest, skill: Skill) -> HttpResponse:
-    """The address names the chat, so that a reload shows its runs again."""
+    """The address names the chat, so that a reload shows it again."""
     chat = slugify(request.GET.get("chat", ""))[:32] or secrets.token_hex(4)
     name = _session_name(request, skill, chat)
     session = skill.tenant.sessions.filter(app__name=App.PLAYGROUND, name=name).first()
-    runs = list(session.runs.order_by("-pk")[:RUNS_SHOWN_AGAIN])[::-1] if session else []
     form = TryForm(skill.tenant)
-    if runs:
-        form.fill_in_as(runs[-1])
+    if last := session and session.runs.order_by("pk").last():
+        form.fill_in_as(last)
     return render_page(
         request,
         "admin/build/playground.html",
@@ -130,9 +109,47 @@ def _chat_page(request: HttpRequest, skill: Skill) -> HttpResponse:
         skill,
         form=form,
         chat=chat,
-        earlier=[_addresses(run) | {"prompt": run.prompt} for run in runs],
-        approvals=url_of(Approval),
+        token_url=url_of(skill, "token"),
+        summary_url=_summary_url(request),
     )
+
+
+@row_page(Skill, "token", writes=True)
+@require_POST
+def chat_token(request: HttpRequest, skill: Skill) -> HttpResponse:
+    form = ChatForm(skill.tenant, request.POST)
+    for field, problems in form.errors.items():
+        raise invalid(field, str(problems[0]))
+    session = _session_name(request, skill, form.cleaned_data["chat"])
+    return _token_for(request, form.run_request("", session=session, skills=[skill.name]))
+
+
+@row_page(Run, "token", writes=True)
+@require_POST
+def test_token(request: HttpRequest, run: Run) -> HttpResponse:
+    """Other people's runs may have calls that only named reviewers may see."""
+    if not _is_own(request, run):
+        raise Http404
+    return _token_for(request, service.RunRequest([], run.session.name, user_id=run.user_id))
+
+
+def _token_for(request: HttpRequest, asked: service.RunRequest) -> HttpResponse:
+    """A client token for one session, which stops working when its admin loses the role."""
+    user = access_of(request).user
+    token_claims = TokenClaims(
+        key_digest="",
+        admin=Admin(tenant_of(request).pk, user.pk, user.sign_in),
+        expires_at=round(time.time()) + TOKEN_SECONDS,
+        scopes=frozenset({Scope.CHAT.value}),
+        session=asked.session or "",
+        user_id=asked.user_id,
+        skills=tuple(asked.skills),
+        agent="",
+        model="",
+        claims=asked.claims,
+        user_tokens=asked.user_tokens,
+    )
+    return token_response(seal(token_claims), token_claims)
 
 
 def _session_name(request: HttpRequest, skill: Skill, chat: str) -> str:
@@ -198,48 +215,20 @@ def test(request: HttpRequest, tool: Tool) -> HttpResponse:
         else:
             return Handoff(_StartTest(service.prepare_tool_test(caller, run_request), request.path))
     run = tool.tenant.runs.filter(pk=request.GET.get("run", ""), kind=Run.CALL).first()
-    context = {"form": form, "approvals": url_of(Approval)}
+    context = {"form": form, "summary_url": _summary_url(request)}
     if run and run.payload and _is_own(request, run):
-        context["run"] = _addresses(run)
+        context |= {"run": run.pk, "token_url": url_of(run, "token")}
         given = {f"input-{name}": value for name, value in run.payload["input"].items()}
         form.initial = given | {"input": run.payload["input"]}
         form.fill_in_as(run)
     return render_page(request, "admin/build/tool_test.html", "Test", tool, **context)
 
 
-@row_page(Run, "events", writes=True)
-def events(request: HttpRequest, run: Run) -> HttpResponse:
-    """Stream the user's own try. Other runs may have calls that only named reviewers may see."""
-    if not _is_own(request, run):
-        raise Http404
-    user = access_of(request).user
-    credential = MemberCredential(run.tenant, user.pk, CONFIGURES, user.sign_in)
-    return Handoff(RunConsumer(credential, Sse, run, request.headers.get("Last-Event-ID", "")))
-
-
-class ConfirmForm(forms.Form):
-    call = forms.CharField()
-    accept = forms.BooleanField(required=False)
-
-
-@row_page(Run, "confirm", writes=True)
-def confirm(request: HttpRequest, run: Run) -> HttpResponse:
-    """Whoever started a try answers for its end user."""
-    form = ConfirmForm(request.POST)
-    if not (_is_own(request, run) and form.is_valid()):
-        raise Http404
-    caller, values = _caller(request), form.cleaned_data
-    decision = service.Decision.by(
-        caller, need=Need.CONFIRM, approve=values["accept"], tool_call_id=values["call"]
-    )
-    service.decide_as(caller, run.pk, decision)
-    return HttpResponse(status=204)
-
-
-@row_page(Run, "summary", writes=True)
-def summary(request: HttpRequest, run: Run) -> HttpResponse:
+@site_page("run_summary", writes=True)
+def summary(request: HttpRequest) -> HttpResponse:
     """What the playground shows beside a run's events, worded as on every other page."""
-    if not _is_own(request, run):
+    run = tenant_of(request).runs.filter(pk=request.GET.get("run", "")).first()
+    if not (run and _is_own(request, run)):
         raise Http404
     calls = shown_calls(request, [run.pk])
     sources = sources_of(run, [each.call for each in calls if not each.is_hidden])
@@ -251,26 +240,31 @@ def summary(request: HttpRequest, run: Run) -> HttpResponse:
         words += [tokens(run.usage), cost(run.cost)]
     return JsonResponse(
         {
-            "ending": " · ".join(words),
+            "ending": " · ".join(words) if run.finished_at else "",
+            "page": url_of(run),
             "tone": "" if state == "done" else tone_of(state),
-            "calls": {each.call.pk: badge_of(each.call) for each in calls},
+            "calls": {
+                each.call.pk: {"badge": badge_of(each.call), "review": _review_url(each)}
+                for each in calls
+            },
             "sources": render_to_string("admin/activity/sources.html", {"sources": sources}),
             "chat": {"model": run.answered_by, "tokens": tokens(chat), "cost": cost(chat["cost"])},
         }
     )
 
 
+def _summary_url(request: HttpRequest) -> str:
+    """It names the tenant, because another tab may switch to another."""
+    return f"{reverse('admin:run_summary')}?{TENANT_FIELD}={tenant_of(request).pk}"
+
+
 def _caller(request: HttpRequest) -> Caller:
-    tenant = tenant_of(request)
-    app, _ = App.objects.get_or_create(tenant=tenant, name=App.PLAYGROUND)
-    return Caller(tenant, app, None, frozenset({Scope.CHAT}), access_of(request).actor)
+    return playground_caller(tenant_of(request), access_of(request).user)
 
 
 def _is_own(request: HttpRequest, run: Run) -> bool:
     return tried_by(run) == access_of(request).actor
 
 
-def _addresses(run: Run) -> Json:
-    return {"page": url_of(run)} | {
-        name: url_of(run, name) for name in ("events", "summary", "confirm", "cancel")
-    }
+def _review_url(shown: ShownCall) -> str:
+    return shown.approval_url if shown.approval and shown.approval.status == "pending" else ""

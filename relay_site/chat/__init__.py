@@ -1,0 +1,1 @@
+"""The `<relay-chat>` element: its source, the bundle that is served, and the demo's page."""

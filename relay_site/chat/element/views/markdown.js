@@ -1,0 +1,102 @@
+// Draws Markdown as it streams in. Blocks that are complete are drawn once, and then left alone.
+
+import DOMPurify from "dompurify";
+import { Marked } from "marked";
+import { copyButton, h } from "./dom.js";
+
+const ALLOWED = {
+  ALLOWED_TAGS: "a blockquote br code del em h1 h2 h3 h4 h5 h6 hr li ol p pre strong table tbody td th thead tr ul".split(" "),
+  ALLOWED_ATTR: ["align", "href", "lang", "start"],
+  ALLOW_ARIA_ATTR: false,
+  ALLOW_DATA_ATTR: false,
+  RETURN_DOM_FRAGMENT: true,
+};
+const PROTOCOLS = ["https:", "http:", "mailto:"];
+const DEFINITION = /^ {0,3}\[[^\]\n]+\]:/m;
+
+const escape = (text) => text.replace(/[&<>"]/g, (character) => `&#${character.charCodeAt(0)};`);
+const marked = new Marked({
+  breaks: true,
+  // HTML in an answer is text like any other.
+  tokenizer: { html() {}, tag() {} },
+  renderer: {
+    checkbox: ({ checked }) => (checked ? "☑ " : "☐ "),
+    code: ({ text, lang }) => `<pre lang="${escape(lang?.split(/\s/)[0] ?? "")}"><code>${escape(text)}</code></pre>`,
+    // Fetching an image would send its address, and any data in that, to another host.
+    image: ({ href, text }) => `<a href="${escape(href)}" lang="image">${escape(text)}</a>`,
+  },
+});
+
+export class Markdown {
+  node = h(".markdown");
+  #context;
+  #text = "";
+  #settled = 0; // The length of the text whose blocks are drawn for good.
+  #unsettled = []; // The nodes of the rest.
+
+  constructor(context) {
+    this.#context = context;
+  }
+
+  show(written, isComplete) {
+    const text = written.replace(/\r\n?/g, "\n"); // The lexer would too, which would shift its blocks.
+    // A link's definition may come long after its use, so such a text is drawn again at its end.
+    if (isComplete && this.#settled && DEFINITION.test(text)) {
+      [this.#text, this.#settled, this.#unsettled] = ["", 0, [...this.node.childNodes]];
+    }
+    if (text === this.#text) return;
+    this.#text = text;
+    for (const node of this.#unsettled) node.remove();
+    const rest = text.slice(this.#settled);
+    try {
+      const blocks = marked.lexer(rest);
+      // What comes next can still change the last block, or join it to the one before.
+      const starts = blocks.flatMap(({ type }, at) => (type === "space" ? [] : at));
+      const open = blocks.slice(isComplete ? 0 : (starts.at(-2) ?? 0));
+      const source = open.map(({ raw }) => raw).join("");
+      const settles = open.length < blocks.length && rest.endsWith(source);
+      if (settles) {
+        this.node.append(this.#draw(blocks.slice(0, -open.length)));
+        this.#settled = text.length - source.length;
+      }
+      this.#unsettled = [...this.#draw(settles ? open : blocks).childNodes];
+    } catch {
+      this.#unsettled = [h("p.value", {}, text.slice(this.#settled))]; // It is nested too deeply.
+    }
+    for (const node of this.#unsettled) this.node.append(node);
+  }
+
+  #draw(blocks) {
+    const { t, announce } = this.#context;
+    const fragment = DOMPurify.sanitize(marked.parser(blocks), ALLOWED);
+    const all = (selector) => fragment.querySelectorAll(selector);
+    for (const link of all("a")) link.replaceWith(honestLink(link, t));
+    for (const block of fragment.children) block.dir = "auto";
+    for (const heading of all("h1, h2, h3, h4, h5, h6")) heading.ariaLevel = Math.min(Number(heading.tagName[1]) + 2, 6);
+    for (const table of all("table")) {
+      const scroller = h(".table", { tabIndex: 0, role: "group", ariaLabel: t("table") });
+      table.replaceWith(scroller);
+      scroller.append(table);
+    }
+    for (const pre of all("pre")) {
+      const bar = h(".bar", {}, h("span", {}, pre.lang || t("code")), copyButton(t, () => pre.textContent, announce));
+      const block = h(".code", { dir: "ltr" }, bar);
+      pre.removeAttribute("lang");
+      pre.replaceWith(block);
+      block.append(Object.assign(pre, { tabIndex: 0 }));
+    }
+    return fragment;
+  }
+}
+
+// A link says where it leads: unless its words are its address, its host follows them.
+function honestLink(link, t) {
+  const words = link.lang ? [[t("image"), link.textContent].filter(Boolean).join(": ")] : [...link.childNodes];
+  const href = link.getAttribute("href");
+  const url = URL.canParse(href) && new URL(href);
+  if (!PROTOCOLS.includes(url.protocol) || url.username || url.password) return h("span", {}, words);
+  const isAddress = [link.textContent, `${link.textContent}/`, `mailto:${link.textContent}`].includes(url.href);
+  const host = !isAddress && h("span.host", {}, ` ${url.host || url.pathname}`);
+  const properties = { href: url.href, title: url.href, target: "_blank", rel: "noopener noreferrer nofollow" };
+  return h("a", properties, h("bdi", {}, words), host);
+}
