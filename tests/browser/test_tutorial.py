@@ -28,7 +28,7 @@ class Reader:
     """Each method with a pattern in STEPS does one kind of thing that the tutorial asks for."""
 
     STEPS = {
-        "open": r"[Oo]pen <(http.*?)>",
+        "open": r"[Oo]pen\s<(http.*?)>",
         "sign_in": r"sign in as `(\w+)`",
         "save": r"Save it as `(.*?)`:\s+```python\n(.*?)```",
         "start": r"```sh\npython3 (.*?)\n```",
