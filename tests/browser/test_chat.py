@@ -84,8 +84,9 @@ def test_a_conversation_with_files_edits_feedback_and_past_chats(
     )
     for how in ("paste", "drop"):
         field(page).evaluate(GIVE_FILE, how)
+    hostile = script({"text": HOSTILE, "delay_ms": 5})
     # The escape keeps the stand-in from finding a second script in the prompt.
-    field(page).fill(script({"text": HOSTILE}).replace("javascript", r"javas\u0063ript"))
+    field(page).fill(hostile.replace("javascript", r"javas\u0063ript"))
     field(page).dispatch_event("keydown", {"key": "Enter", "isComposing": True})
     expect(page.locator(".refused")).to_contain_text("virus.exe")
     expect(page.locator("progress")).to_have_count(0)

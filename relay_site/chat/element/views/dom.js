@@ -25,6 +25,24 @@ export function arrange(node, children) {
   children.forEach((child, at) => node.children[at] === child || node.insertBefore(child, node.children[at] ?? null));
 }
 
+// Makes the node's children, from `start` on, look like these. Those that are alike stay, and with
+// them the user's selection, focus and scrolling.
+export function patch(node, children, start = 0) {
+  let old = node.childNodes[start];
+  for (const child of children) {
+    const next = old?.nextSibling;
+    if (!old) node.append(child);
+    else if (old instanceof Text && child.data?.startsWith(old.data)) old.appendData(child.data.slice(old.length));
+    else if (!old.cloneNode().isEqualNode(child.cloneNode())) old.replaceWith(child);
+    else if (!old.isEqualNode(child)) patch(old, [...child.childNodes]);
+    old = next;
+  }
+  for (let next; old; old = next) {
+    next = old.nextSibling;
+    old.remove();
+  }
+}
+
 // The second click of a double click is ignored: another button may have come under the pointer.
 export const button = (classes, onClick, ...children) =>
   h(`button${classes}`, { type: "button", onclick: (event) => event.detail > 1 || onClick(event) }, ...children);

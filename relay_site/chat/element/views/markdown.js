@@ -2,7 +2,7 @@
 
 import DOMPurify from "dompurify";
 import { Marked } from "marked";
-import { copyButton, h } from "./dom.js";
+import { copyButton, h, patch } from "./dom.js";
 
 const ALLOWED = {
   ALLOWED_TAGS: "a blockquote br code del em h1 h2 h3 h4 h5 h6 hr li ol p pre strong table tbody td th thead tr ul".split(" "),
@@ -12,7 +12,6 @@ const ALLOWED = {
   RETURN_DOM_FRAGMENT: true,
 };
 const PROTOCOLS = ["https:", "http:", "mailto:"];
-const DEFINITION = /^ {0,3}\[[^\]\n]+\]:/m;
 
 const escape = (text) => text.replace(/[&<>"]/g, (character) => `&#${character.charCodeAt(0)};`);
 const marked = new Marked({
@@ -31,39 +30,34 @@ export class Markdown {
   node = h(".markdown");
   #context;
   #text = "";
-  #settled = 0; // The length of the text whose blocks are drawn for good.
-  #unsettled = []; // The nodes of the rest.
+  #isComplete = false;
+  // The length of the text whose blocks are drawn for good, and the number of their nodes.
+  #settled = { length: 0, nodes: 0 };
 
   constructor(context) {
     this.#context = context;
   }
 
   show(written, isComplete) {
+    if (written === this.#text && isComplete === this.#isComplete) return;
+    [this.#text, this.#isComplete] = [written, isComplete];
+    // The whole text is read once more at its end, since a link's definition may come last.
+    if (isComplete) this.#settled = { length: 0, nodes: 0 };
+    const { length, nodes } = this.#settled;
     const text = written.replace(/\r\n?/g, "\n"); // The lexer would too, which would shift its blocks.
-    // A link's definition may come long after its use, so such a text is drawn again at its end.
-    if (isComplete && this.#settled && DEFINITION.test(text)) {
-      [this.#text, this.#settled, this.#unsettled] = ["", 0, [...this.node.childNodes]];
-    }
-    if (text === this.#text) return;
-    this.#text = text;
-    for (const node of this.#unsettled) node.remove();
-    const rest = text.slice(this.#settled);
+    const rest = text.slice(length);
     try {
       const blocks = marked.lexer(rest);
       // What comes next can still change the last block, or join it to the one before.
       const starts = blocks.flatMap(({ type }, at) => (type === "space" ? [] : at));
-      const open = blocks.slice(isComplete ? 0 : (starts.at(-2) ?? 0));
-      const source = open.map(({ raw }) => raw).join("");
-      const settles = open.length < blocks.length && rest.endsWith(source);
-      if (settles) {
-        this.node.append(this.#draw(blocks.slice(0, -open.length)));
-        this.#settled = text.length - source.length;
-      }
-      this.#unsettled = [...this.#draw(settles ? open : blocks).childNodes];
+      const firstOpen = isComplete ? 0 : (starts.at(-2) ?? 0);
+      const source = blocks.slice(firstOpen).map(({ raw }) => raw).join("");
+      const closed = firstOpen && rest.endsWith(source) ? this.#draw(blocks.splice(0, firstOpen)) : [];
+      patch(this.node, [...closed, ...this.#draw(blocks)], nodes);
+      if (closed.length) this.#settled = { length: text.length - source.length, nodes: nodes + closed.length };
     } catch {
-      this.#unsettled = [h("p.value", {}, text.slice(this.#settled))]; // It is nested too deeply.
+      patch(this.node, [h("p.value", {}, rest)], nodes); // It is nested too deeply.
     }
-    for (const node of this.#unsettled) this.node.append(node);
   }
 
   #draw(blocks) {
@@ -85,7 +79,7 @@ export class Markdown {
       pre.replaceWith(block);
       block.append(Object.assign(pre, { tabIndex: 0 }));
     }
-    return fragment;
+    return [...fragment.children];
   }
 }
 
