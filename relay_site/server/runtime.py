@@ -21,10 +21,11 @@ from runs_app.store.batches import until_done
 from runs_app.tracing import export as traces
 from sessions_app import storage
 from sessions_app.auth import revocations
-from sessions_app.database import Threads
+from sessions_app.database import Threads, in_thread
 from sessions_app.lib.background import repeat, spawn
 from sessions_app.lib.bus import bus
 from skills_app.configuration import discovery
+from skills_app.knowledge.models import renew_old_terms
 from skills_app.network.guard import close_sessions
 from skills_app.tools.connectors.mcp import close_idle_sessions
 from skills_app.tools.sandbox import pool
@@ -97,6 +98,7 @@ class Runtime:
         spawn(repeat(deadlines.abort_overdue, every=1))
         spawn(repeat(lambda: until_done(erasure.continue_erasures), every=1))
         spawn(repeat(storage.recount_due, every=1))
+        spawn(repeat(lambda: in_thread(renew_old_terms), every=3600))
         tasks.start()
         dispatcher.start()
         gc.freeze()  # modules live for ever, so the collector need not walk them

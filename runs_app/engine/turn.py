@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from runs_app.budgets import payer_of
 from runs_app.engine import compaction, files, windows
+from runs_app.engine.conversation import conversation_of
 from runs_app.engine.execution import Cancelled, Execution
 from runs_app.engine.model_calls import ModelCall, ask_with_retries
 from runs_app.engine.replay import for_model
@@ -87,7 +88,13 @@ class Turn:
         execution, run = self._execution, self._run
         execution.journal.emit({"type": "thinking", "step": "resolving_context"})
         question = Question(
-            execution.catalog, self._plan, run.user_id, run.parts, context_of(run), payer_of(run)
+            execution.catalog,
+            self._plan,
+            run.user_id,
+            run.parts,
+            context_of(run),
+            payer_of(run),
+            lambda: conversation_of(self._transcript.window, run.history or ()),
         )
         window = model_named(execution.catalog, run.answered_by).window
         async with execution.interruptible():

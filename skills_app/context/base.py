@@ -1,6 +1,7 @@
 """The base class of context sources, with the input that they get and the excerpts they return."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
@@ -8,6 +9,7 @@ from sessions_app.lib.jsontext import Json
 from sessions_app.parts import Part, text_of
 from skills_app.catalog import Catalog
 from skills_app.knowledge.metering import NO_PAYER, Payer
+from skills_app.knowledge.search import Conversation
 from skills_app.plans import Plan
 
 
@@ -19,6 +21,8 @@ class Question:
     parts: list[Part]
     payload: str = ""  # The JSON that an app sent along with the message.
     payer: Payer = NO_PAYER
+    # Gives what was said before. It is a function, so that only a source that needs it pays for it.
+    conversation: Callable[[], Conversation] = Conversation
 
     @property
     def prompt(self) -> str:

@@ -23,7 +23,12 @@ class VectorSearch(Source):
     async def fetch(self, question: Question) -> list[Excerpt]:
         plan = question.plan
         found = await search(
-            plan.tenant_id, plan.collections, question.prompt, MAX_PASSAGES, payer=question.payer
+            plan.tenant_id,
+            plan.collections,
+            question.prompt,
+            MAX_PASSAGES,
+            payer=question.payer,
+            conversation=question.conversation(),
         )
         excerpts = [_excerpt(passage) for passage in found.passages]
         if excerpts:

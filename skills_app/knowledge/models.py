@@ -102,6 +102,10 @@ class Status(models.TextChoices):
     FAILED = "failed"
 
 
+# Raise this when a passage's terms are derived differently. `upkeep.py` then renews stored ones.
+TERMS_FORMAT = 1
+
+
 class DocumentVersion(models.Model):
     """One attempt to index a file.
 
@@ -122,6 +126,9 @@ class DocumentVersion(models.Model):
     warning = models.TextField(blank=True)
     failures = models.PositiveSmallIntegerField(default=0)  # Consecutive retryable failures.
     embedder = models.CharField(max_length=32, blank=True)  # The `Embedder.setup` that last failed.
+    terms_format = models.PositiveSmallIntegerField(default=0)
+    # While its terms are renewed, the id of the last chunk that has the new ones.
+    renewed_up_to = models.BigIntegerField(default=0)
 
     class Meta:
         db_table = "knowledge_edition"
@@ -155,7 +162,7 @@ class Batch(models.Model):
 
 
 class Chunk(models.Model):
-    """An indexed passage. It never changes."""
+    """An indexed passage. Only its terms ever change."""
 
     version = models.ForeignKey(
         DocumentVersion, models.CASCADE, related_name="chunks", db_column="edition_id"
@@ -203,6 +210,17 @@ class EmbeddingEndpoint(SendsSecrets, Configuration):
             validate_key(self.api_key)
         except ValidationError as error:
             raise ValidationError({"api_key": error.messages}) from None
+
+
+def with_old_terms() -> models.QuerySet[DocumentVersion]:
+    """The searchable versions whose chunks were indexed by an earlier release."""
+    ready = DocumentVersion.objects.filter(status=Status.READY, document__isnull=False)
+    return ready.filter(terms_format__lt=TERMS_FORMAT)
+
+
+def renew_old_terms() -> None:
+    for tenant_id in set(with_old_terms().values_list("tenant", flat=True)):
+        schedule("renew", tenant_id)
 
 
 def lock_document(document_id: int | None) -> bool:

@@ -1,126 +1,133 @@
-"""Hybrid ranking: candidates come from words and from vectors, and each is scored by both."""
+"""Hybrid ranking: each candidate is scored by its words and by its vector.
 
-import math
-from collections import Counter
-from dataclasses import dataclass, field
+A blend can bury what one half is sure of. So passages with a code that the query gives come first,
+and the best passage of each half and of each identifier has a place among the first few.
+"""
+
+from collections.abc import Iterable
+from itertools import chain, zip_longest
 from typing import NamedTuple
 
-import numpy as np
+from skills_app.knowledge.candidates import Candidates, Holders, Scores
+from skills_app.knowledge.follow_ups import Subject
+from skills_app.knowledge.query import Query
+from skills_app.knowledge.search import Conversation
 
-from skills_app.knowledge.embedding.base import Vectors
-from skills_app.knowledge.index import pgvector, words
-from skills_app.knowledge.index.cache import CachedIndex, cached_index
-from skills_app.knowledge.models import Chunk, SearchIndex
-
-# A word that matches this many chunks counts as common, and its matches are not all read.
-MAX_MATCHES = 1000
-CANDIDATES = 60  # Chunks taken from each index by words, and as many by vectors.
 K1, B = 1.2, 0.75  # BM25's usual constants
+WORDS_SHARE = 0.5
 # A passage that shares no word with the question must be at least this close to it.
 MIN_SIMILARITY = 0.25
 # And any passage must score at least this share of the best one's score.
 MIN_SHARE = 0.5
+FIRST_FEW = 6  # As many as a turn gets.
+PER_IDENTIFIER = 10  # Candidates taken for each form of an identifier.
+# A figure or a hyphenated word is treated as an identifier if no more passages than this have it.
+MAX_HOLDERS = 12
 
 
 class Ranked(NamedTuple):
     score: float
     chunk_id: int
+    is_exact: bool  # Whether it is the best passage for a code in the query.
 
 
-@dataclass
-class _Candidates:
-    chunks: int = 0  # The number of searchable chunks in all of the indexes.
-    matches: Counter[str] = field(default_factory=Counter)
-    terms: dict[int, str] = field(default_factory=dict)
-    similarities: dict[int, float] = field(default_factory=dict)
+def rank(found: Candidates, query: Query, conversation: Conversation) -> list[Ranked]:
+    """The relevant chunks, best first."""
+    whole = [lookup.terms for each in query.identifiers for lookup in each.whole]
+    found.look_up([*((term,) for term in query.terms), *whole])
+    mentions = [forms for each in query.identifiers if (forms := _forms(found.holders(each)))]
+    subject = Subject(found, query, conversation)
+    ids = found.by_words(query.terms) + found.by_meaning() + subject.candidates()
+    for forms in mentions:
+        for form in forms:
+            ids += found.by_words(query.terms, PER_IDENTIFIER, among=form.ids)
+    found.load(ids)
 
-
-def rank(
-    indexes: list[SearchIndex], terms: list[str], space: str, vector: Vectors | None
-) -> list[Ranked]:
-    """The relevant chunks, best first. The vector is used only for indexes of the same `space`."""
-    found = _Candidates()
-    for index in indexes:
-        fits = vector is not None and (index.space, index.dimensions) == (space, len(vector))
-        _gather(found, index, terms, vector if fits else None)
-    by_words = _bm25(found, terms)
-    by_meaning = _spread(found.similarities)
-    ranked = [
-        Ranked((match + by_meaning.get(pk, match)) / 2 if terms else by_meaning[pk], pk)
+    by_words, by_meaning = _bm25(found, query.terms), _spread(found.similarities)
+    share = WORDS_SHARE if query.terms else 0
+    blend = {
+        pk: share * match + (1 - share) * by_meaning.get(pk, match)
         for pk, match in by_words.items()
-        if match or found.similarities.get(pk, 0) >= MIN_SIMILARITY
+    }
+    close = {pk: each for pk, each in found.similarities.items() if each >= MIN_SIMILARITY}
+    relevant = {pk: score for pk, score in blend.items() if by_words[pk] or pk in close}
+    least = max(relevant.values(), default=0) * MIN_SHARE
+    scores = {pk: score for pk, score in relevant.items() if score >= least}
+    for pk in relevant:  # The model may not know the word or the script, so it cannot veto these.
+        if query.terms and all(term in found.words[pk] for term in query.terms):
+            scores[pk] = blend[pk] + 1 - share
+
+    holders = [_in_order(forms, blend) for forms in mentions]
+    exact = _raise_codes(scores, blend, mentions)
+    leading, kept = subject.passages(blend, relevant, has_code=bool(exact))
+    top = max(scores.values(), default=0)
+    scores |= {pk: top + blend[pk] + 0.01 for pk in leading}
+
+    firsts, seconds, thirds = ([each[at] for each in holders if each[at:]] for at in range(3))
+    halves = _best(relevant) + _best(by_words) + _best(close)
+    if exact:  # The rest of the question may be answered where the code is not mentioned.
+        in_codes = {term for each in query.identifiers for term in each.words}
+        halves += _best(_bm25(found, [term for term in query.terms if term not in in_codes]))
+    reserved = [*_best(scores), *exact, *firsts, *kept, *halves, *seconds, *thirds]
+    return [Ranked(score, pk, pk in exact) for score, pk in _with_places(scores, blend, reserved)]
+
+
+def _forms(holders: list[Holders]) -> list[Holders]:
+    return [form for form in holders if form.is_code or len(form.ids) <= MAX_HOLDERS]
+
+
+def _in_order(forms: list[Holders], blend: Scores) -> list[int]:
+    """The candidates that have an identifier: by how closely they spell it, and then by score."""
+    tiers = (sorted(blend.keys() & form.ids.tolist(), key=lambda pk: -blend[pk]) for form in forms)
+    return list(dict.fromkeys(pk for tier in tiers for pk in tier))
+
+
+def _raise_codes(scores: Scores, blend: Scores, mentions: list[list[Holders]]) -> list[int]:
+    """Put the passages with a code above all others. Returns the best one for each code."""
+    codes = [
+        _in_order([form for form in forms if form.is_code], blend)
+        for forms in mentions
+        if forms[0].is_code
     ]
-    least = max(ranked).score * MIN_SHARE if ranked else 0
-    return sorted((each for each in ranked if each.score >= least), reverse=True)
+    # The codes take turns, so that a frequent one leaves room for the others.
+    turns = [sorted(set(turn) - {None}, key=lambda pk: -blend[pk]) for turn in zip_longest(*codes)]
+    ordered, top = list(dict.fromkeys(chain(*turns))), max(scores.values(), default=0)
+    scores |= {pk: top + 1 / place for place, pk in enumerate(ordered, 1)}
+    return turns[0] if turns else []
 
 
-def _gather(
-    found: _Candidates, index: SearchIndex, terms: list[str], vector: Vectors | None
-) -> None:
-    cached = cached_index(index)
-    if not len(cached.ids):
-        return
-    found.chunks += len(cached.ids)
-    ids = _by_words(found, index, cached, terms) if terms else []
-    if vector is not None:
-        ids += _by_meaning(index, cached, vector)
-    rows = list(Chunk.objects.filter(pk__in=set(ids)).values_list("pk", "terms", "vector"))
-    found.terms |= {pk: held for pk, held, _ in rows}
-    if vector is not None and rows:
-        matrix = np.frombuffer(b"".join(row[2] for row in rows), np.float16).reshape(len(rows), -1)
-        similarities = np.vecdot(matrix.astype(np.float32), vector).tolist()
-        found.similarities |= zip((row[0] for row in rows), similarities, strict=True)
+def _with_places(scores: Scores, blend: Scores, reserved: list[int]) -> Iterable[tuple[float, int]]:
+    """The chunks by score, with the reserved ones moved up into the first few places."""
+    reserved = list(dict.fromkeys(reserved))[:FIRST_FEW]
+    scores = {pk: blend[pk] for pk in reserved} | scores
+    ordered = sorted(scores, key=lambda pk: (-scores[pk], pk))
+    first = {*reserved, *[pk for pk in ordered if pk not in reserved][: FIRST_FEW - len(reserved)]}
+    # A chunk takes the score of its place, so that scores still fall down the list.
+    moved = sorted(ordered, key=lambda pk: pk not in first)
+    return zip((scores[pk] for pk in ordered), moved, strict=True)
 
 
-def _by_meaning(index: SearchIndex, cached: CachedIndex, vector: Vectors) -> list[int]:
-    if index.in_pgvector:
-        return pgvector.nearest(index, vector, CANDIDATES)
-    return cached.nearest(vector, CANDIDATES)
+def _best(scores: Scores) -> list[int]:
+    """The best chunk, unless none has a score."""
+    return [max(scores, key=lambda pk: (scores[pk], -pk))] if any(scores.values()) else []
 
 
-def _by_words(
-    found: _Candidates, index: SearchIndex, cached: CachedIndex, terms: list[str]
-) -> list[int]:
-    """The chunks that contain the most terms, with rare terms counting for more."""
-    size, common, votes = len(cached.ids), [], []
-    lists = words.matches(index.pk, [[term] for term in terms], MAX_MATCHES)
-    for term, held in zip(terms, lists, strict=True):
-        ids = cached.searchable(held)
-        count = len(ids)
-        if len(held) == MAX_MATCHES:
-            common.append(term)
-            # Estimate the count as the geometric mean of its bounds.
-            count = math.isqrt(min(MAX_MATCHES, size) * size)
-        found.matches[term] += count
-        votes.append((ids, _rarity(count, size)))
-    if len(common) > 1:
-        ids = cached.searchable(words.matches(index.pk, [common], CANDIDATES)[0])
-        votes.append((ids, len(common) * _rarity(found.matches[common[0]], found.chunks)))
-    voted, places = np.unique(np.concatenate([ids for ids, _ in votes]), return_inverse=True)
-    weights = np.concatenate([np.full(len(ids), weight) for ids, weight in votes])
-    return voted[np.argsort(-np.bincount(places, weights))[:CANDIDATES]].tolist()
-
-
-def _bm25(found: _Candidates, terms: list[str]) -> dict[int, float]:
+def _bm25(found: Candidates, terms: list[str]) -> Scores:
     """Each chunk's BM25 score, as a fraction of the score for containing every term once.
 
     A chunk that shares only one stray word with the query thus stays a weak match.
     """
-    rarities = {term: _rarity(found.matches[term], found.chunks) for term in terms}
-    usual_length = sum(map(len, found.terms.values())) / (len(found.terms) or 1) or 1
+    rarities = {term: found.rarity(term) for term in terms}
+    usual_length = sum(map(len, found.words.values())) / (len(found.words) or 1) or 1
     full, scores = sum(rarities.values()) or 1, {}
-    for pk, text in found.terms.items():
-        held, damping = text.split(), K1 * (1 - B + B * len(text) / usual_length)
+    for pk, held in found.words.items():
+        damping = K1 * (1 - B + B * len(held) / usual_length)
         counts = ((term, held.count(term)) for term in sorted(rarities.keys() & held))
         scores[pk] = sum(rarities[term] * n * (K1 + 1) / (n + damping) for term, n in counts) / full
     return scores
 
 
-def _rarity(matches: int, chunks: int) -> float:
-    return math.log((chunks + 1) / (matches + 0.5))
-
-
-def _spread(similarities: dict[int, float]) -> dict[int, float]:
+def _spread(similarities: Scores) -> Scores:
     """Scale the similarities to run from 0 to 1, because each model has its own range."""
     low, high = min(similarities.values(), default=0), max(similarities.values(), default=0)
     return {pk: (s - low) / (high - low) if high > low else 1 for pk, s in similarities.items()}

@@ -12,20 +12,19 @@ from django.db.models import Exists, OuterRef
 from sessions_app.database import Threads
 from sessions_app.lib.jsontext import Json
 from sessions_app.lib.shares import Shares
+from skills_app.knowledge.candidates import Candidates
 from skills_app.knowledge.embedding.base import Embedder, EmbeddingError, Vectors
 from skills_app.knowledge.embedding.local import Local
 from skills_app.knowledge.embedding.selection import embedder_of
 from skills_app.knowledge.metering import Payer
 from skills_app.knowledge.models import Chunk, DocumentVersion, SearchIndex, Status
+from skills_app.knowledge.query import ends_of, parse
 from skills_app.knowledge.ranking import Ranked, rank
 from skills_app.knowledge.scheduling import schedule
-from skills_app.knowledge.search import Mode, Results
-from skills_app.knowledge.terms import terms_of
+from skills_app.knowledge.search import Conversation, Mode, Results
 
 THREADS = 3
 EMBEDDING_TIMEOUT_S = 4
-MAX_CHARACTERS = 1000
-MAX_TERMS = 24
 
 logger = logging.getLogger(__name__)
 _on_search_thread = Threads("search", THREADS)
@@ -34,20 +33,29 @@ _shares = Shares(THREADS - 1)
 
 
 async def retrieve(
-    tenant_id: int, collections: Sequence[str], query: str, limit: int, mode: Mode, payer: Payer
+    tenant_id: int,
+    collections: Sequence[str],
+    query: str,
+    limit: int,
+    mode: Mode,
+    payer: Payer,
+    conversation: Conversation | None,
 ) -> Results:
     share = _shares.of(tenant_id)
     async with share:
         indexes, embedder = await _on_search_thread(_prepare, tenant_id, collections, payer)
     if not indexes:
         return Results([])
-    query, vector, warning = _ends_of(query), None, ""
-    if mode != "text":
-        vector, warning = await _embed(embedder, query, share)
-    terms = _terms(query) if mode != "vector" or vector is None else []
+    text, vector, warning = ends_of(query), None, ""
+    if mode == "vector" or (mode == "hybrid" and embedder.understands(text)):
+        vector, warning = await _embed(embedder, text, share)
 
     def find() -> list[Json]:
-        return _passages(tenant_id, rank(indexes, terms, embedder.space, vector)[:limit])
+        uses_words = mode != "vector" or vector is None
+        found = Candidates(indexes, embedder.space, vector)
+        ranked = rank(found, parse(query if uses_words else ""), conversation or Conversation())
+        exact = 0 if conversation is None else sum(each.is_exact for each in ranked)
+        return _passages(tenant_id, ranked[: max(limit, exact)])
 
     async with share:
         return Results(await _on_search_thread(find), warning)
@@ -89,17 +97,6 @@ async def _embed(
     return None, f"Only the words were searched. {problem}"
 
 
-def _ends_of(query: str) -> str:
-    """Keep the start and the end of a long query, since the question surrounds any pasted text."""
-    half = MAX_CHARACTERS // 2
-    return query if len(query) <= MAX_CHARACTERS else f"{query[:half]} {query[-half:]}"
-
-
-def _terms(query: str) -> list[str]:
-    terms, half = list(dict.fromkeys(terms_of(query))), MAX_TERMS // 2
-    return terms if len(terms) <= MAX_TERMS else terms[:half] + terms[-half:]
-
-
 def _passages(tenant_id: int, ranked: list[Ranked]) -> list[Json]:
     chunks = Chunk.objects.filter(
         pk__in=[each.chunk_id for each in ranked], version__document__tenant=tenant_id
@@ -114,6 +111,6 @@ def _passages(tenant_id: int, ranked: list[Ranked]) -> list[Json]:
     rows = {pk: row for pk, *row in chunks.values_list("pk", *columns.values())}
     return [
         dict(zip(columns, rows[pk], strict=True), score=round(score, 3))
-        for score, pk in ranked
+        for score, pk, _ in ranked
         if pk in rows
     ]

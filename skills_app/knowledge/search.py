@@ -19,6 +19,13 @@ class Results(NamedTuple):
     warning: str = ""
 
 
+class Conversation(NamedTuple):
+    """What came before a message, from which a follow-up takes its subject."""
+
+    prompts: Sequence[str] = ()  # The user's earlier messages, with the newest first.
+    answer: str = ""  # The answer to the newest.
+
+
 async def search(
     tenant_id: int,
     collections: Sequence[str],
@@ -26,11 +33,15 @@ async def search(
     limit: int,
     mode: Mode = "hybrid",
     payer: Payer = NO_PAYER,
+    conversation: Conversation | None = None,
 ) -> Results:
+    """The best passages. A turn gives its `conversation`, and then gets a passage for each code in
+    its message, even beyond the limit.
+    """
     retrieve = (
         _retrieve() if _retrieve.cache_info().currsize else await asyncio.to_thread(_retrieve)
     )
-    return await retrieve(tenant_id, collections, query, limit, mode, payer)
+    return await retrieve(tenant_id, collections, query, limit, mode, payer, conversation)
 
 
 @functools.cache

@@ -1,4 +1,4 @@
-"""Maintenance: reindexing for a new embedder, deleting withdrawn rows, and rebuilding indexes."""
+"""Maintenance: renewing vectors and terms, deleting withdrawn rows, and rebuilding indexes."""
 
 from datetime import timedelta
 
@@ -9,9 +9,11 @@ from django.utils import timezone
 
 from skills_app.knowledge import versions
 from skills_app.knowledge.embedding.selection import embedder_of
-from skills_app.knowledge.index import pgvector
+from skills_app.knowledge.identifiers import indexed_terms
+from skills_app.knowledge.index import pgvector, words
 from skills_app.knowledge.indexing import index_chunks
 from skills_app.knowledge.models import (
+    TERMS_FORMAT,
     Batch,
     Chunk,
     DocumentVersion,
@@ -19,10 +21,13 @@ from skills_app.knowledge.models import (
     Part,
     SearchIndex,
     Status,
+    with_old_terms,
 )
+from skills_app.knowledge.reading import title_of
 
 LONGEST_ARRIVAL = timedelta(hours=1)
 CHUNKS_AT_ONCE = 500
+RENEWED_AT_ONCE = 50
 
 
 def renew_some(tenant_id: int) -> bool:
@@ -37,7 +42,28 @@ def renew_some(tenant_id: int) -> bool:
     for version in due:
         with versions.brief_write():
             versions.begin_again(version)
-    return bool(due)
+    return bool(due) or _renew_terms(tenant_id)
+
+
+def _renew_terms(tenant_id: int) -> bool:
+    """Derive some outdated chunks' terms again from their text. Nothing is read or embedded."""
+    version = with_old_terms().filter(tenant=tenant_id).select_related("document").first()
+    if not (version and version.document and version.index_id):
+        return False
+    rest = version.chunks.filter(pk__gt=version.renewed_up_to).order_by("pk")
+    chunks = list(rest.defer("vector")[:RENEWED_AT_ONCE])
+    for chunk in chunks:
+        chunk.terms = indexed_terms(title_of(version.document.name), chunk.place, chunk.text)
+    if len(chunks) == RENEWED_AT_ONCE:
+        progress = {"renewed_up_to": chunks[-1].pk}
+    else:
+        progress = {"renewed_up_to": 0, "terms_format": TERMS_FORMAT}
+    with versions.brief_write():
+        if versions.is_current(version):
+            Chunk.objects.bulk_update(chunks, ["terms"])
+            words.replace(version.index_id, chunks)
+            with_old_terms().filter(pk=version.pk).update(**progress)
+    return True
 
 
 def sweep_some(tenant_id: int) -> bool:

@@ -9,6 +9,7 @@ from django.db import connection, transaction
 from django.db.models import F
 
 from skills_app.knowledge.models import (
+    TERMS_FORMAT,
     Document,
     DocumentVersion,
     SearchIndex,
@@ -38,7 +39,10 @@ def begin(document: Document, file_id: int) -> None:
     if lock_document(document.pk):
         withdraw(document.versions.exclude(status=Status.READY), document.tenant_id)
         DocumentVersion.objects.create(
-            tenant_id=document.tenant_id, document=document, file_id=file_id
+            tenant_id=document.tenant_id,
+            document=document,
+            file_id=file_id,
+            terms_format=TERMS_FORMAT,
         )
         schedule("read", document.tenant_id)
 

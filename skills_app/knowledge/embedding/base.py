@@ -36,6 +36,10 @@ class Embedder(ABC):
     async def query(self, text: str) -> Vectors:
         """The unit vector of a question."""
 
+    def understands(self, text: str) -> bool:
+        """Whether the text's vector could mean anything."""
+        return True
+
     async def test(self) -> Json:
         try:
             vector = await self.query("Does this work?")

@@ -15,7 +15,9 @@ from django.db import connection
 
 from sessions_app.lib import jsontext
 from skills_app.knowledge.embedding.base import Embedder, EmbeddingError, Vectors, digest, unit_rows
+from skills_app.knowledge.embedding.model import MINILM
 
+LAST_LATIN_LETTER = "\u024f"
 # Long enough for the model's download.
 TIMEOUT_S = 600
 # The child inherits only the variables that Python and the download need, and no secrets.
@@ -104,6 +106,13 @@ class Local(Embedder):
     def passages(self, texts: list[str]) -> Vectors:
         connection.close()  # The wait may be long, so do not keep a database connection.
         return _for_passages.embed(self._model, texts)
+
+    def understands(self, text: str) -> bool:
+        """The default model knows only English. To it, all texts in another script look alike."""
+        if self._model != MINILM or text.isascii():
+            return True
+        letters = [each for each in text if each.isalpha()]
+        return sum(each <= LAST_LATIN_LETTER for each in letters) * 2 >= len(letters)
 
     async def query(self, text: str) -> Vectors:
         future = _query_thread.submit(_for_queries.embed, self._model, [text])

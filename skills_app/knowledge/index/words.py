@@ -5,7 +5,7 @@ entries.
 """
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from django.db import connection
 
@@ -13,12 +13,14 @@ from skills_app.knowledge.models import Chunk
 
 _POSTGRES = {
     "add": "INSERT INTO knowledge_words (id, keys) VALUES (%s, %s::bigint[])",
+    "replace": "UPDATE knowledge_words SET keys = %s::bigint[] WHERE id = %s",
     # The keys come through `unnest`, so the planner cannot see them and choose a full scan.
     "find": """SELECT ARRAY(SELECT id FROM knowledge_words WHERE keys @> wanted::bigint[] LIMIT %s)
                FROM unnest(%s::text[]) WITH ORDINALITY AS asked (wanted, number) ORDER BY number""",
 }
 _SQLITE = {
     "add": "INSERT INTO knowledge_words (rowid, keys) VALUES (%s, %s)",
+    "replace": "UPDATE knowledge_words SET keys = %s WHERE rowid = %s",
     "find": "SELECT rowid FROM knowledge_words WHERE knowledge_words MATCH %s LIMIT %s",
 }
 
@@ -30,7 +32,14 @@ def add(index_id: int, chunks: list[Chunk]) -> None:
         cursor.executemany(statements["add"], rows)
 
 
-def matches(index_id: int, groups: list[list[str]], limit: int) -> list[list[int]]:
+def replace(index_id: int, chunks: list[Chunk]) -> None:
+    statements = _POSTGRES if connection.vendor == "postgresql" else _SQLITE
+    with connection.cursor() as cursor:
+        rows = [(_entry(index_id, chunk.terms.split()), chunk.pk) for chunk in chunks]
+        cursor.executemany(statements["replace"], rows)
+
+
+def matches(index_id: int, groups: Sequence[Sequence[str]], limit: int) -> list[list[int]]:
     """For each group of terms, up to `limit` chunks that contain them all."""
     entries = [_entry(index_id, group) for group in groups]
     with connection.cursor() as cursor:

@@ -6,6 +6,7 @@ from itertools import chain, repeat, zip_longest
 
 from semantic_text_splitter import TextSplitter
 
+from skills_app.knowledge.identifiers import indexed_terms
 from skills_app.knowledge.reading import (
     MAX_PASSAGES,
     Passage,
@@ -14,7 +15,6 @@ from skills_app.knowledge.reading import (
     contents,
     title_of,
 )
-from skills_app.knowledge.terms import terms_of
 
 CHARACTERS = 900
 OVERLAP = 120
@@ -40,7 +40,7 @@ def read(name: str, data: bytes) -> tuple[list[Passage], str]:
 
 def _cut(section: Section, title: str) -> Iterator[Passage]:
     for text in _of_table(section) if section.header else _of_prose(section.text):
-        yield Passage(section.place, text, " ".join(terms_of(f"{title} {section.place} {text}")))
+        yield Passage(section.place, text, indexed_terms(title, section.place, text))
 
 
 def _of_prose(text: str) -> Iterator[str]:

@@ -1,0 +1,34 @@
+"""What was said before a run's message, as the search of documents needs it for a follow-up."""
+
+from collections.abc import Iterator, Sequence
+
+from runs_app.engine.replay import replayed
+from runs_app.engine.windows import Window
+from sessions_app.lib.jsontext import Json
+from sessions_app.parts import parts_of, text_of
+from skills_app.knowledge.search import Conversation
+
+MAX_PROMPTS = 12
+
+
+def conversation_of(window: Window, history: Sequence[Json]) -> Conversation:
+    """Only what the model still sees counts, so replaced and withdrawn turns are left out."""
+    prompts: list[str] = []
+    answer = ""
+    for role, text in _newest_first(window, history):
+        if role == "user":
+            prompts.append(text)
+        elif role == "assistant" and not prompts:
+            answer = answer or text
+        if len(prompts) == MAX_PROMPTS:
+            break
+    return Conversation(prompts, answer)
+
+
+def _newest_first(window: Window, history: Sequence[Json]) -> Iterator[tuple[str, str]]:
+    """Each message's role and text. A client's history is not in the window yet."""
+    for each in reversed(history):
+        yield each["role"], text_of(parts_of(each["content"]))
+    for message in reversed(replayed(window)):
+        if role := {"prompt": "user", "answer": "assistant"}.get(message.kind):
+            yield role, "\n".join(b["text"] for b in message.content if b["type"] == "text")
