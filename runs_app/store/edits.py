@@ -73,8 +73,11 @@ def already_replaced(run: Run) -> RelayError:
 def _asks_the_same(prepared: PreparedRun, run: Run) -> bool:
     request, plan, model = prepared.request, prepared.plan, prepared.model
     asked = (request.parts, request.payload, request.agent, plan and plan.id)
-    is_same_model = not model or model.name == run.model
-    return is_same_model and asked == (run.parts, run.payload, run.agent, run.plan_id)
+    return (
+        asked == (run.parts, run.payload, run.agent, run.plan_id)
+        and prepared.output_schema == run.output_schema
+        and (not model or model.name == run.model)
+    )
 
 
 def apply(run: Run) -> None:

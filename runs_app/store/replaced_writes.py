@@ -10,6 +10,9 @@ from django.db.models import QuerySet
 from runs_app.models import Need, Requirement, Run, ToolCall
 from runs_app.models.runs import load_plan
 from sessions_app.lib import jsontext
+from sessions_app.models import Message
+from sessions_app.parts import text_block
+from skills_app.context.markers import NOTE
 
 MAX_LISTED = 20
 MAX_QUOTED = 500
@@ -52,9 +55,25 @@ def note_on_writes(session_id: str) -> str:
     return "\n".join(lines)
 
 
-def _line(call: ToolCall) -> str:
+def unquote(session_id: str, runs: QuerySet[Run]) -> None:
+    """Take the calls of runs that are being erased out of the notes that later turns keep."""
+    if not (starts := tuple(map(_start_of_line, _sent(runs.exclude(replaced_by=""), None)))):
+        return
+    notes = Message.objects.filter(session=session_id, kind__in=("rewind", "note"))
+    for note in notes.exclude(content=[]):
+        if (text := note.content[0].get("text", "")).removeprefix(NOTE).startswith(_NOTE):
+            kept = [line for line in text.split("\n") if not line.startswith(starts)]
+            note.content = [text_block("\n".join(kept))]
+            note.save(update_fields=["content"])
+
+
+def _start_of_line(call: ToolCall) -> str:
     """The review pages hide a note that names a call which is reserved for other reviewers."""
-    asked = f"- The call {call.block_id} to {call.name} with the input {_quoted(call.input)}"
+    return f"- The call {call.block_id} to {call.name} "
+
+
+def _line(call: ToolCall) -> str:
+    asked = f"{_start_of_line(call)}with the input {_quoted(call.input)}"
     if call.state == "finished":
         return f"{asked} ran. Its result: {_quoted(call.output)}"
     return f"{asked} was sent, and its outcome is unknown: it may have taken effect."

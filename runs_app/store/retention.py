@@ -8,6 +8,7 @@ from django.utils import timezone
 from runs_app.models import Run
 from runs_app.store.batches import BATCH, change_all, commit_all
 from runs_app.store.erasure import close_some, erase_runs, erase_some
+from runs_app.store.replaced_writes import unquote
 from runs_app.store.sessions import retitle
 from sessions_app.lib.background import logging_failure
 from sessions_app.lib.ids import first_id_at
@@ -54,7 +55,9 @@ def _trim_some(session: Session, first_kept: str) -> bool:
 
 
 def _cut_before(session: Session, first_kept: str) -> None:
-    erase_runs(session.runs.filter(id__lt=first_kept, is_erased=False))
+    old = session.runs.filter(id__lt=first_kept, is_erased=False)
+    unquote(session.pk, old)
+    erase_runs(old)
     # Cut at the first prompt after the old runs' last message. Summaries may quote them, so go too.
     messages = session.messages.order_by("position")
     last_old = messages.filter(run_id__lt=first_kept).last()

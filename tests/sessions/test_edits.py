@@ -5,10 +5,12 @@ from functools import partial
 
 import pytest
 
+from runs_app.store import retention
 from tests.sessions.test_compaction import SUMMARY, summarise_as
 from tests.support.client import ok, refusal
 from tests.support.scripts import script, use
 from tests.support.sockets import Agent, App
+from tests.support.storage import stored_text
 from tests.support.waiting import at_once, until
 
 REPLACED = (409, "already_replaced")
@@ -157,11 +159,24 @@ def test_a_double_click_or_a_retry_gets_one_run_and_another_tabs_edit_is_refused
     [edit] = {reply["run_id"] for reply in replies}
     late = tenant.chat.send("From another tab", replaces=old)
     assert (refusal(late), late.json()["error"]["details"]) == (REPLACED, {"replaced_by": edit})
+    assert refusal(tenant.chat.send(prompt, replaces=old, output_schema={})) == REPLACED
     keyed = {"replaces": edit, "headers": {"Idempotency-Key": "1"}}
     second = tenant.chat.say("figs", **keyed)["run_id"]
     say(tenant, "dates", replaces=second)
     assert tenant.chat.say("figs", **keyed)["run_id"] == second
     assert tenant.row.runs.count() == 4
+
+
+def test_retention_takes_an_old_write_out_of_the_notes_of_later_edits(tenant):
+    tenant.tool("pay", "POST", requires_approval=False)
+    tenant.tool("mail", "POST", requires_approval=False)
+    old = say(tenant, "pears", use("pay", to=f"old-{tenant.marker}"), {})["run_id"]
+    kept = say(tenant, "figs", replaces=old)["run_id"]
+    say(tenant, "dates", replaces=say(tenant, "plums", use("mail", to="Recent"), {})["run_id"])
+    retention._trim_some(tenant.row.sessions.get(), kept)
+    say(tenant, "limes")
+    assert "Recent" in tenant.last_request()
+    assert f"old-{tenant.marker}" not in stored_text()
 
 
 def test_an_edit_that_failed_can_be_sent_again(tenant):
