@@ -24,20 +24,22 @@ HELP = (
 )
 _CALL = re.compile(r"\s*call\s+([\w-]+)", re.IGNORECASE)
 _LATE_RESULT = re.compile(r"\[Relay\].*?call to (\S+).*?Result: (.*)", re.DOTALL)
+_FILE = re.compile(r'<context source="attachment">\n(?:.*\n)??File: (.*)')
 _ARGUMENT = re.compile(r'\b(\w{1,64}) ?= ?(?:"([^"]*)"|(\S+))')
 
 
 class Demo(Provider):
     async def stream(self, request: Request, answer: Answer, say: Callable[[str], None]) -> None:
-        last = request.messages[-1]["content"]
-        prompt = next(text for each in reversed(request.messages) if (text := _users_text(each)))
+        results = _results_in(request.messages[-1])
+        asked = (e for e in reversed(request.messages) if e["role"] == "user")
+        prompt, files = _text_and_files(next(each for each in asked if not _results_in(each)))
         offered = {tool["name"]: tool["input_schema"] for tool in request.tools}
-        if last[0]["type"] == "tool_result":
+        if results:
             names = {
                 block.get("id"): block.get("name") for block in request.messages[-2]["content"]
             }
             text = " ".join(
-                _report(names[block["tool_use_id"]], block["content"], prompt) for block in last
+                _report(names[block["tool_use_id"]], block["content"], prompt) for block in results
             )
         elif late := _LATE_RESULT.match(prompt):
             text = f"An earlier request has been decided. {_report(late[1], late[2], '')}"
@@ -52,10 +54,12 @@ class Demo(Provider):
             return
         elif named:
             text = f"I have no tool named {named[1]}. My tools are: {', '.join(offered) or 'none'}."
+        elif files:
+            text = f"I received {', '.join(files)}, but it takes a real model to read files. {HELP}"
         else:
             text = HELP
         if request.output_schema is not None:
-            text = _typed(request.output_schema, text, prompt, last)
+            text = _typed(request.output_schema, text, prompt, results)
         else:
             for word in re.findall(r"\S+\s*", text):
                 say(word)
@@ -63,17 +67,24 @@ class Demo(Provider):
         answer.blocks, answer.stop = [{"type": "text", "text": text}], "stop"
 
 
-def _typed(schema: Json, text: str, prompt: str, last: list[Json]) -> str:
+def _typed(schema: Json, text: str, prompt: str, results: list[Json]) -> str:
     """Fills in the schema from the tools' results and from each NAME=VALUE in the prompt."""
     known = _arguments(prompt, schema)
-    for block in last:
-        if isinstance(result := _json_or_text(block.get("content", "")), dict):
+    for block in results:
+        if isinstance(result := _json_or_text(block["content"]), dict):
             known |= result
-    return jsontext.dumps(example_of(schema, "A demo answer." if text == HELP else text, known))
+    return jsontext.dumps(example_of(schema, "A demo answer." if HELP in text else text, known))
 
 
-def _users_text(message: Json) -> str:
-    return message["content"][-1].get("text", "") if message["role"] == "user" else ""
+def _results_in(message: Json) -> list[Json]:
+    return [block for block in message["content"] if block["type"] == "tool_result"]
+
+
+def _text_and_files(message: Json) -> tuple[str, list[str]]:
+    """What the user wrote, and the names of their files. A file is never obeyed."""
+    texts = [block["text"] for block in message["content"] if block["type"] == "text"]
+    written = [text for text in texts if not text.startswith("<context ")]
+    return "".join(written[-1:]), [found[1] for text in texts if (found := _FILE.match(text))]
 
 
 def _calls_for(prompt: str, schemas: dict[str, Json]) -> list[Json]:

@@ -8,7 +8,7 @@ from runs_app.registry.tenant_models import ModelRegistry
 from sessions_app.errors import RelayError
 from skills_app.catalog import Catalog
 
-DEMO = Model("demo", Demo())
+DEMO = Model("demo", Demo(), reads_images=True, reads_pdfs=True)
 NO_PROVIDER = (
     "No model provider is set up. Add one in the admin or at /v1/providers, "
     "or have the operator set ANTHROPIC_API_KEY."

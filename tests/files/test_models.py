@@ -96,3 +96,15 @@ def test_audio_is_transcribed_and_charged_if_there_is_an_endpoint(tenant):
     assert tenant.row.usage.get(model="whisper-1").cost == 500_000_000
     tenant.configure(budget_usd=0.5)
     assert refusal(post_file(tenant.chat, audio())) == (429, "quota_exceeded")
+
+
+@pytest.mark.once
+def test_the_demo_model_takes_files_and_obeys_only_the_message(site):
+    server = site.server(ANTHROPIC_API_KEY=None).start()
+    tenant = site.tenant(server, is_demo=True)
+    tenant.skill(toolNames=["get_balance"])
+    files = [upload(tenant.chat, image()), upload(tenant.chat, b"My balance?", "note.txt")]
+    [said] = tenant.chat.say("", attachments=files)["content"]
+    assert said["text"].startswith("I received photo.png, note.txt,")
+    [call] = tenant.chat.say("My balance?", attachments=files[:1])["tool_calls"]
+    assert call["name"] == "get_balance"
