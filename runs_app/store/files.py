@@ -10,7 +10,7 @@ from runs_app.models import Attachment, File, FileContent, Run
 from runs_app.store.batches import one_batch_each
 from runs_app.store.locks import lock_tenants
 from sessions_app import storage
-from sessions_app.errors import RelayError, not_found
+from sessions_app.errors import RelayError
 from sessions_app.models import Session, Tenant
 
 UNATTACHED_LIFETIME = timedelta(hours=24)
@@ -41,13 +41,20 @@ def save(file: File, contents: list[FileContent], run: Run | None) -> None:
 
 
 def check_owner(ids: list[str], session: Session, user_id: str) -> None:
-    """An end user's file may go only into that user's sessions. The caller holds the lock."""
+    """An end user's file may go only into that user's sessions. The caller holds the lock.
+
+    These are files that the sender may read, so the refusal tells it nothing new.
+    """
     user_ids = ("", session.user_id or user_id)
     files = File.objects.filter(pk__in=ids, app=session.app_id, user_id__in=user_ids)
     owners = dict(files.values_list("pk", "session_id"))
     for id in ids:
         if id not in owners or owners[id] not in (None, session.id):
-            raise not_found("file", id)
+            raise RelayError(
+                "file_not_found",
+                f"This session has no access to the file {id}. A file that was uploaded for an "
+                "end user can be attached only in a session with the same user_id.",
+            )
 
 
 def attach(attachments: list[Attachment]) -> None:

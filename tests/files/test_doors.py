@@ -52,6 +52,7 @@ def test_a_file_is_private_to_its_app_and_end_user(tenant, outsider):
         for session in ("bob", "new"):
             assert refusal(tenant.chat.send("Read it.", session, attachments=[id])) == NOT_FOUND
     assert refusal(post_file(bob, b"Forged", user_id="ann")) == (403, "forbidden")
+    assert "same user_id" in tenant.chat.send("Read it.", "new", attachments=[anns]).text
     guest.say("Read it.", "guest", attachments=[guests])
     assert ann.get(f"/v1/files/{anns}/content").content == b"Ann's"
 

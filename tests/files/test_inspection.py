@@ -93,13 +93,14 @@ def test_only_a_pdf_within_the_apis_limits_may_go_whole():
 @pytest.mark.parametrize(
     ("data", "why"),
     [
+        (bytes.fromhex("d0cf11e0a1b11ae1") + bytes(504), "older format or a password"),
         (b"MZ\x90\0\3\0", "not supported"),
         (archive("notes.txt", "x"), "not supported"),
         (b"\0\0\0\x18ftypheic", "HEIC"),
         (image((400, 400))[:200], "damaged"),
         (b"%PDF-1.4 nothing", "damaged"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_a_file_of_no_use_is_refused_with_the_reason(data, why):
     assert why in inspect_file(data).error

@@ -21,12 +21,19 @@ _ARCHIVES = {
 _HTML = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype html|html)", re.IGNORECASE)
 _EMAIL = re.compile(rb"[A-Za-z-]+: ")
 _BINARY = re.compile(rb"[\0-\x06\x0e-\x19]")
+# Office's formats before 2007 have this container, and so has a newer file with a password.
+_OLD_OFFICE = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"
 _UTF_16 = (b"\xff\xfe", b"\xfe\xff")
 
 
 def findings(data: bytes) -> Findings:
     if data[:1024].lstrip(b"\xef\xbb\xbf\0\t\r\n ").startswith(b"%PDF-"):
         return _pdf(data)
+    if data.startswith(_OLD_OFFICE):
+        raise Unreadable(
+            "This Office file has an older format or a password. "
+            "Save it without a password as .docx, .xlsx, .pptx or PDF."
+        )
     if data.startswith(b"PK\3\4"):
         suffix, media_type = _archive_kind(data)
     elif _BINARY.search(data, 0, 8192) and not data.startswith(_UTF_16):

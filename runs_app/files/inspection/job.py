@@ -41,7 +41,10 @@ def _findings(data: bytes) -> Findings:
     if is_image(data):
         return images.findings(data)
     if _OTHER_IMAGE.match(data):
-        raise Unreadable("HEIC and TIFF images are not supported. Save it as JPEG or PNG.")
+        raise Unreadable(
+            "HEIC and TIFF images are not supported. "
+            "Save the picture as JPEG or PNG, or send a screenshot of it."
+        )
     for media_type, start in _AUDIO.items():
         if re.match(start, data, re.DOTALL):
             return Findings(media_type)
