@@ -1,7 +1,6 @@
 """Admitting requests as runs: idempotency, sessions, limits, and whether a run starts at once."""
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from django.conf import settings
 from django.db.models import Q
@@ -10,24 +9,24 @@ from django.utils import timezone
 from runs_app.budgets import Accounts, Advance, quota_exceeded
 from runs_app.end_users import runs_per_minute
 from runs_app.events import topics
-from runs_app.journal import TranscriptVersion, new_fencing_token
+from runs_app.journal import TranscriptVersion
 from runs_app.models import Attachment, RateBucket, Run
 from runs_app.models.runs import store_plans
-from runs_app.providers.base import MAX_COUNT
 from runs_app.run_requests import PreparedRun
 from runs_app.store import edits, files
 from runs_app.store.call_repeats import RepeatedCalls
 from runs_app.store.endings import request_cancel
-from runs_app.store.repeats import IDEMPOTENCY_WINDOW, erased_key, join_repeated_run
+from runs_app.store.idempotency import KeyedRuns
+from runs_app.store.new_runs import new_run
+from runs_app.store.repeats import join_repeated_run
+from runs_app.store.session_states import SessionState, SessionStates
 from runs_app.store.sessions import title_of
 from runs_app.store.storage import StorageUse
 from runs_app.store.user_limits import UserRates
 from sessions_app.database import bulk
 from sessions_app.errors import RelayError
 from sessions_app.lib.bus import PROCESS, bus
-from sessions_app.lib.ids import new_id
 from sessions_app.models import Session
-from sessions_app.parts import text_of
 from skills_app.plans import Plan
 
 # The database's clock is the only one that all processes share.
@@ -56,18 +55,6 @@ _TENANTS = f"""
     LEFT JOIN runs_app_ratebucket bucket ON bucket.tenant_id = tenant.id
     WHERE tenant.id {bulk.ANY}
 """
-_SESSIONS = f"""
-    SELECT app_id, name, id, user_id, title, is_named_by_client, needs_rewind, trims, (
-        SELECT coalesce(max(position) + 1, 0) FROM sessions_app_message
-        WHERE session_id = session.id
-    ), EXISTS (
-        SELECT 1 FROM runs_app_run WHERE session_id = session.id AND status IN ('queued', 'running')
-            AND kind <> 'call'
-    ), (
-        SELECT id FROM runs_app_run WHERE session_id = session.id ORDER BY id DESC LIMIT 1
-    )
-    FROM sessions_app_session session WHERE app_id {bulk.ANY} AND name {bulk.ANY}
-"""
 
 
 class Arrival(NamedTuple):
@@ -80,24 +67,6 @@ class Admitted(NamedTuple):
     run: Run
     # The version of its session's transcript. It is set only if this process starts the run now.
     transcript_version: TranscriptVersion | None = None
-
-
-@dataclass
-class _SessionState:
-    """A session, and whether it has a run that is running or queued."""
-
-    session: Session
-    transcript_version: TranscriptVersion
-    is_busy: bool = False
-    last_run_id: str | None = None  # A session's runs start in the order of their ids.
-
-
-def _state_of(row: tuple[Any, ...]) -> _SessionState:
-    """The row is one of `_SESSIONS`."""
-    app_id, name, id, user_id, title, by_client, needs_rewind, trims, length, *turns = row
-    session = Session(id=id, app_id=app_id, name=name, user_id=user_id, title=title)
-    session.is_named_by_client, session.needs_rewind = bool(by_client), bool(needs_rewind)
-    return _SessionState(session, TranscriptVersion(trims, length), *turns)
 
 
 def admit(
@@ -116,23 +85,6 @@ def admit(
     return results
 
 
-def _runs_by_key(
-    app_ids: list[int], prepared_runs: list[PreparedRun]
-) -> dict[tuple[int, str | None], Run]:
-    if not (
-        keys := [
-            prepared.request.idempotency_key
-            for prepared in prepared_runs
-            if prepared.request.idempotency_key
-        ]
-    ):
-        return {}
-    runs = Run.objects.filter(
-        app_id__in=app_ids, idempotency_key__in=[*keys, *map(erased_key, keys)]
-    )
-    return {(run.app_id, run.idempotency_key): run for run in runs.select_related("session")}
-
-
 class _Admission:
     """Reads what a batch of requests needs, decides on each in turn, then writes them all."""
 
@@ -140,9 +92,7 @@ class _Admission:
         self, prepared_runs: list[PreparedRun], accounts: Accounts, storage: StorageUse
     ) -> None:
         self._accounts, self._storage = accounts, storage
-        app_ids = list({prepared.caller.app.pk for prepared in prepared_runs})
-        names = [prepared.request.session for prepared in prepared_runs if prepared.request.session]
-        sessions = bulk.select_later(_SESSIONS, app_ids, names)
+        self._states = SessionStates(prepared_runs)
         self._user_rates = UserRates(prepared_runs)
         evidence = [
             prepared.evidence
@@ -166,8 +116,7 @@ class _Admission:
             )
             self._buckets[tenant_id].refill(now)
             self._active[tenant_id] = active
-        self._states = {(row[0], row[1]): _state_of(row) for row in sessions}
-        self._keyed = _runs_by_key(app_ids, prepared_runs)
+        self._keyed = KeyedRuns(prepared_runs)
         self._repeated_calls = RepeatedCalls(prepared_runs)
         self._runs: list[Run] = []
         self._saved = 0  # How many of the runs are stored already.
@@ -178,11 +127,11 @@ class _Admission:
         self._refreshed_tokens: dict[str, dict[str, str]] = {}
 
     def admit(self, prepared: PreparedRun, may_start_here: bool, is_background: bool) -> Admitted:
-        if earlier := self._earlier_run(prepared):
+        if earlier := self._keyed.repeated_by(prepared):
             return self._join(earlier, prepared)
         if prepared.refusal:
             raise prepared.refusal
-        tenant, state = prepared.catalog.tenant, self._state_of_session(prepared)
+        tenant, state = prepared.catalog.tenant, self._states.of(prepared)
         edit = self._edit_in(prepared, state)
         # A connected agent's own writes cannot be confirmed, so a regeneration may not repeat them.
         may_repeat = not edit or (prepared.kind == "connected" and prepared.evidence.regenerates)
@@ -260,30 +209,6 @@ class _Admission:
             self._refreshed_tokens[run.id] = tokens
         return Admitted(run)
 
-    def _earlier_run(self, prepared: PreparedRun) -> Run | None:
-        if not (key := prepared.request.idempotency_key):
-            return None
-        app_id = prepared.caller.app.pk
-        if not (
-            run := self._keyed.get((app_id, key)) or self._keyed.get((app_id, erased_key(key)))
-        ):
-            return None
-        if timezone.now() - run.created_at < IDEMPOTENCY_WINDOW:
-            if run.is_erased:
-                message = (
-                    f"The run {run.id} of this Idempotency-Key was erased. It is not run again."
-                )
-                raise RelayError("idempotency_conflict", message)
-            if not prepared.request.matches(run.request_digest):
-                message = "This Idempotency-Key was used with a different request."
-                raise RelayError("idempotency_conflict", message)
-            if run.status != "failed" or run.may_have_acted:
-                return run
-        # The key has expired, or its run failed before it did anything, so it can be used again.
-        Run.objects.filter(pk=run.pk).update(idempotency_key=None)
-        del self._keyed[app_id, run.idempotency_key]
-        return None
-
     def _repeated_run(self, prepared: PreparedRun) -> Run | None:
         evidence = prepared.evidence
         if not evidence.fingerprint or (
@@ -302,24 +227,12 @@ class _Admission:
         is_possible = names_run or evidence.fingerprint in self._shared_fingerprints
         return join_repeated_run(prepared) if is_possible else None
 
-    def _edit_in(self, prepared: PreparedRun, state: _SessionState) -> edits.Edit | None:
+    def _edit_in(self, prepared: PreparedRun, state: SessionState) -> edits.Edit | None:
         request = prepared.request
         if not (request.replaces or (request.replaces_message and state.last_run_id)):
             return None
         self._save_runs()  # The run that it names may have arrived in this very commit.
         return edits.find(prepared, state.session.id)
-
-    def _state_of_session(self, prepared: PreparedRun) -> _SessionState:
-        app, name = prepared.caller.app, prepared.request.session
-        if state := self._states.get((app.pk, name)):
-            state.session.check_user(
-                prepared.request.user_id, exactly=bool(prepared.caller.token_claims)
-            )
-            return state
-        id = new_id("ses")
-        by_client = prepared.caller.names_itself(name)
-        session = Session(id=id, app_id=app.pk, name=name or id, is_named_by_client=by_client)
-        return _SessionState(session, TranscriptVersion())
 
     def _check_limits(self, prepared: PreparedRun) -> None:
         tenant = prepared.catalog.tenant
@@ -331,7 +244,7 @@ class _Admission:
             raise RelayError("rate_limited", "The tenant's queue of runs is full.", retry_after=1)
         self._storage.check(prepared)
 
-    def _count_against_rates(self, prepared: PreparedRun, state: _SessionState) -> None:
+    def _count_against_rates(self, prepared: PreparedRun, state: SessionState) -> None:
         """A request that either limit refuses is counted against neither."""
         tenant = prepared.catalog.tenant
         bucket = self._buckets[tenant.pk]
@@ -343,56 +256,15 @@ class _Admission:
         if users and (limit := runs_per_minute(prepared.caller)):
             users.take(limit)
 
-    def _add_run(self, prepared: PreparedRun, state: _SessionState, starts: bool) -> Run:
-        request, caller, session, now = (
-            prepared.request,
-            prepared.caller,
-            state.session,
-            timezone.now(),
-        )
+    def _add_run(self, prepared: PreparedRun, state: SessionState, starts: bool) -> Run:
+        request, caller, session = prepared.request, prepared.caller, state.session
         session.tenant_id, session.user_id = caller.tenant.pk, session.user_id or request.user_id
         if prepared.kind != Run.CALL:
             session.title = session.title or title_of(request.parts, request.history)
-        session.updated_at = now
+        session.updated_at = timezone.now()
         self._sessions[session.id] = session
-        self._states[caller.app.pk, session.name] = state
-        run = Run(
-            id=new_id("run", after=state.last_run_id),
-            tenant_id=caller.tenant.pk,
-            app_id=caller.app.pk,
-            key_id=caller.key_id,
-            session=session,
-            user_id=session.user_id,
-            has_client_token=bool(caller.token_claims),
-            kind=prepared.kind,
-            plan_id=prepared.plan.id if prepared.plan else None,
-            skill=next(iter(prepared.plan.skills), "") if prepared.plan else "",
-            agent=request.agent,
-            model=prepared.model.name if prepared.model else "",
-            prompt=text_of(request.parts),
-            prompt_parts=None if isinstance(request.prompt, str) else request.prompt,
-            payload=request.payload,
-            history=request.history,
-            output_schema=prepared.output_schema,
-            claims=request.claims or None,
-            user_tokens=request.user_tokens or None,
-            tokens_left=request.max_tokens and min(request.max_tokens, MAX_COUNT),
-            message_key=request.message_key,
-            idempotency_key=request.idempotency_key,
-            request_digest=request.digest() if request.idempotency_key else "",
-            fingerprint=prepared.evidence.fingerprint or None,
-            client=prepared.evidence.client,
-            client_name=prepared.client_name,
-            client_retries=prepared.evidence.retries,
-            trace=prepared.trace,
-            created_at=now,
-            status="running" if starts else "queued",
-            started_at=now if starts else None,
-            process=PROCESS if starts else "",
-            fencing_token=new_fencing_token(),
-        )
-        if request.idempotency_key:
-            self._keyed[caller.app.pk, request.idempotency_key] = run
+        self._states.add(state)
+        self._keyed.add(run := new_run(prepared, state, starts=starts))
         self._runs.append(run)
         self._plans += [prepared.plan] if prepared.plan else []
         return run
