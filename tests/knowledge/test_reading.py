@@ -26,6 +26,8 @@ def read(name, content):
     ("text", "encoding"),
     [
         *((MENU, each) for each in ("utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252")),
+        *((each, "cp1252") for each in ("Price: £5 for “all”", "20°C ±2", "Zoë pays 5 €", "Acme®")),
+        ("Łódź, Kraków i Gdańsk: 5 zł", "cp1250"),
         ("Возврат товара возможен в течение тридцати дней.", "cp1251"),
         ("返品は三十日以内に可能です。領収書を保管してください。", "cp932"),
     ],

@@ -84,6 +84,7 @@ BOX = f"<w:r><w:pict><v:textbox><w:txbxContent>{paragraph('Boxed')}</w:txbxConte
         (f"{run('Fee ')}<m:oMath>{FRACTION}</m:oMath>", r"Fee $\frac{a}{2}$"),
         (f"{run('KX')}<w:r><w:noBreakHyphen/></w:r>{run('4471')}", "KX-4471"),
         (run("10") + run("3", '<w:vertAlign w:val="superscript"/>'), "10^3^"),
+        (run("10") + run("3", '<w:position w:val="8"/>'), "10^3^"),
         ('<w:r><w:sym w:font="Symbol" w:char="F0A3"/></w:r>' + run("5"), "≤5"),
         (run("Net") + '<w:r><w:footnoteReference w:id="2"/></w:r>', "Net [Note: Of tax.]"),
         (f"<w:sdt><w:sdtPr/><w:sdtContent>{run('Acme')}</w:sdtContent></w:sdt>", "Acme"),
@@ -91,7 +92,7 @@ BOX = f"<w:r><w:pict><v:textbox><w:txbxContent>{paragraph('Boxed')}</w:txbxConte
         (FIELD.format(f"<w:ddList>{CHOICES}</w:ddList>"), "Sea"),
         (f"{BOX}</w:pict></w:r>", "Boxed"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_nothing_in_a_paragraph_is_dropped(content, text):
     notes = f'<w:footnote w:id="2">{paragraph("Of tax.")}</w:footnote>'

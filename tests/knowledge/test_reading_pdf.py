@@ -122,3 +122,8 @@ def test_a_forms_values_are_read_beside_their_labels():
     assert read(page, widgets=widgets) == [
         "Limit: 7500 EUR\nExpress [x]\nInsured [ ]\nCountry: Norway\nSigned by: Ann"
     ]
+
+
+def test_a_raised_digit_that_is_drawn_apart_stays_with_its_number():
+    raised = "BT /F 7 Tf 86.2 704.5 Td (3) Tj ET "
+    assert read(at(75, 700, "10") + raised + at(93, 700, "litres")) == ["10^3 litres"]

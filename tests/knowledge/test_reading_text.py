@@ -69,6 +69,14 @@ def test_json_keeps_every_digit_and_every_value(encoding):
     assert text == "a: 0.10000000000000000001\na: [true; null]\nb: {c: café}"
 
 
+def test_json_may_have_comments_and_trailing_commas():
+    saved = b'// Rates\r\n{"url": "http://a/*,]", /* per "day" */ "b": [1, 2, ], // last\r\n}'
+    text = 'url: http://a/*,]\nb: [1; 2]\n\n[Comments]\n\nRates\nper "day"\nlast'
+    assert as_text("a.json", saved) == text
+    with pytest.raises(Unreadable, match="line 2, column 10"):
+        as_text("a.json", b"/*\n*/ [1, 2 3]")
+
+
 def test_a_json_record_stays_whole_under_its_path():
     parts = [{"id": f"P-{n}", "price": n} for n in range(200)]
     found, _ = passages.read("a.json", json.dumps({"shop": {"parts": parts}}).encode())
@@ -101,6 +109,13 @@ def test_an_email_is_read_with_its_attachments():
         "[Left out, as pictures with no text: Цены > b.pdf > page 1. "
         "Left out, as attachments that Relay cannot read: Цены > c.exe.]",
     ]
+
+
+def test_an_email_is_read_despite_an_undeclared_charset_and_soft_line_breaks():
+    kind = b"Content-Type: text/plain; charset=us-ascii; format=flowed; delsp=yes"
+    body = "Für 5 €: KX44 \r\n71\r\n-- \r\nAnn".encode()
+    text = as_text("a.eml", b"Subject: Caf\xe9 for \xa35\r\n" + kind + b"\r\n\r\n" + body)
+    assert text.endswith("Subject: Café for £5\n\nFür 5 €: KX4471\n--\nAnn")
 
 
 def test_only_one_version_of_an_emails_body_is_read():

@@ -28,6 +28,7 @@ FORMATS = {
     ".tsv": "csv",
     ".json": "json",
     ".jsonl": "json",
+    ".jsonc": "json",
     ".eml": "eml",
 }
 

@@ -87,11 +87,19 @@ def _flatten(tree: Element) -> None:
             start.addprevious(text := add(start.getparent(), "t"))
             text.text = value
     # Without a mark, 10 with a raised 3 would read as 103.
-    for each in tree.iter("{*}vertAlign"):
+    for each in tree.iter("{*}vertAlign", "{*}position"):
         text = each.getparent().getparent().find("{*}t")
-        is_raised = attribute(each, "val") == "superscript"
-        if is_raised and text is not None and any(map(str.isdigit, text.text or "")):
+        if _is_raised(each) and text is not None and any(map(str.isdigit, text.text or "")):
             text.text = f"^{text.text}^"
+
+
+def _is_raised(setting: Element) -> bool:
+    """A position is in half points. Small ones only align a line, as do those of long texts."""
+    value, text = attribute(setting, "val") or "", setting.getparent().getparent().findtext("{*}t")
+    if name_of(setting) == "vertAlign":
+        return value == "superscript"
+    is_alone = setting.getparent().find("{*}vertAlign") is None
+    return is_alone and value.isdecimal() and int(value) >= 6 and len(text or "") <= 3
 
 
 def _accept_changes(tree: Element) -> None:

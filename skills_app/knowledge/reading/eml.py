@@ -4,6 +4,7 @@ import codecs
 import email
 import email.policy
 import mimetypes
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -18,6 +19,8 @@ MAX_NESTING = 20
 MAX_PLACE = 150
 ATTACHMENTS = "attachments that Relay cannot read"
 
+_SOFT_BREAK = re.compile(r"(?<!^--) \r?\n(?![>\r\n]) ?", re.MULTILINE)
+
 
 def sections(data: bytes) -> Iterator[Section]:
     return _message(_parsed(data), 0)
@@ -31,10 +34,18 @@ def _parsed(data: bytes) -> Any:
 
 
 def _message(message: Any, depth: int) -> Iterator[Section]:
-    subject = str(message.get("Subject", ""))[:MAX_PLACE]
-    lines = [f"{name}: {value}" for name in HEADERS for value in message.get_all(name, [])]
+    subject = next(_headers(message, "Subject"), "")[:MAX_PLACE]
+    lines = [f"{name}: {value}" for name in HEADERS for value in _headers(message, name)]
     yield Section("\n".join(lines), subject)
     yield from _under(subject, _part(message, depth))
+
+
+def _headers(message: Any, name: str) -> Iterator[str]:
+    """Some programs write a header in their own code page, and do not say which that is."""
+    for key, value in message.raw_items():
+        if key.lower() == name.lower():
+            text = value if value.isascii() else decoded(value.encode(errors="surrogateescape"))
+            yield str(message.policy.header_fetch_parse(key, text))
 
 
 def _part(part: Any, depth: int) -> Iterator[Section]:
@@ -62,14 +73,25 @@ def _content(part: Any, depth: int) -> Iterator[Section]:
     data, kind, name = part.get_payload(decode=True), part.get_content_type(), part.get_filename()
     is_text = part.get_content_maintype() in ("text", "multipart")
     if is_text and suffix_of(name or "") not in FORMATS:
-        declared = webencodings.lookup(part.get_content_charset(""))
-        text = declared.codec_info.decode(data, "replace")[0] if declared else decoded(data)
+        text = _text_of(part, data)
         found = html.rendered(text) if kind == "text/html" else iter([Section(text)])
         return _under(name or "", found)
     name = (name or f"attachment{mimetypes.guess_extension(kind) or ''}")[-MAX_PLACE:]
     if suffix_of(name) == ".eml":
         return _under(name, _message(_parsed(data), depth + 1))
     return _attachment(name, data)
+
+
+def _text_of(part: Any, data: bytes) -> str:
+    # Programs declare ASCII by default, whatever they go on to write.
+    charset = part.get_content_charset("")
+    declared = None if "ascii" in charset else webencodings.lookup(charset)
+    text = declared.codec_info.decode(data, "replace")[0] if declared else decoded(data)
+    if str(part.get_param("format")).lower() != "flowed":
+        return text
+    # A space at the end of a line means that it goes on, perhaps within a word (RFC 3676).
+    is_added = str(part.get_param("delsp")).lower() == "yes"
+    return _SOFT_BREAK.sub("" if is_added else " ", text)
 
 
 def _attachment(name: str, data: bytes) -> Iterator[Section]:

@@ -1,4 +1,7 @@
-"""JSON and JSON Lines, as lines of paths and values. A small record stays on one line."""
+"""JSON and JSON Lines, as lines of paths and values. A small record stays on one line.
+
+Settings files often have comments and trailing commas. The comments are read as text of their own.
+"""
 
 import json
 import re
@@ -12,6 +15,10 @@ MAX_LINE = 600
 MAX_PATH = 200
 
 _SPACE = re.compile(r"[\s\ufeff]*")
+# A string is matched so that nothing inside it counts as a comment or a comma.
+_STRING = r'"(?:[^"\\]++|\\.)*+"?'
+_COMMENT = re.compile(rf"{_STRING}|(//[^\n]*+|/\*.*?(?:\*/|\Z))", re.DOTALL)
+_TRAILING_COMMA = re.compile(rf"{_STRING}|(,)(?=\s*+[\]}}])", re.DOTALL)
 # Numbers keep their digits. An object is a tuple of pairs, so that a repeated key keeps each value.
 _decoder = json.JSONDecoder(
     object_pairs_hook=tuple, parse_float=str, parse_int=str, parse_constant=str, strict=False
@@ -19,11 +26,23 @@ _decoder = json.JSONDecoder(
 
 
 def sections(data: bytes) -> Iterator[Section]:
-    values = list(_values(decoded(data)))
+    text, comments = decoded(data), []
+    try:
+        values = list(_values(text))
+    except Unreadable:
+        comments = [each.strip("/* \r\n") for each in _COMMENT.findall(text) if each]
+        values = list(_values(_TRAILING_COMMA.sub(_blank, _COMMENT.sub(_blank, text))))
     root = values[0] if len(values) == 1 else values
-    if not isinstance(root, list | tuple):
-        return iter([Section(_line(root, 0))])
-    return _sections(root, "", 1)
+    if isinstance(root, list | tuple):
+        yield from _sections(root, "", 1)
+    else:
+        yield Section(_line(root, 0))
+    yield Section("\n".join(comments), "Comments")
+
+
+def _blank(match: re.Match[str]) -> str:
+    """Spaces take the place of a comment or a comma, so that an error names the right column."""
+    return re.sub(".", " ", match[0]) if match[1] else match[0]
 
 
 def _values(text: str) -> Iterator[Any]:

@@ -17,6 +17,7 @@ MIN_GUTTER = 0.7
 MAX_LETTER_WIDTH = 0.62
 
 _WORD = re.compile(f"[^\\s{BREAK}]+{BREAK}?")
+_BARE_BREAK = re.compile(r"\S\r\n")
 
 
 class PageText:
@@ -46,14 +47,19 @@ class PageText:
 
     def runs(self, dividers: list[Box]) -> list[Run]:
         """Join words into runs. No run crosses one of the vertical lines `dividers`."""
-        words = [word for match in _WORD.finditer(self.text) for word in self._words(match)]
+        words: list[Run] = []
+        after_breaks = set()  # The words before which PDFium has put a line break and no space.
+        for match in _WORD.finditer(self.text):
+            if _BARE_BREAK.match(self.text, max(match.start() - 3, 0), match.start()):
+                after_breaks.add(len(words))
+            words += self._words(match)
         gaps = [b.gap_to(a) for a, b in zip(words, words[1:] + words[:1], strict=True)]
         dividers = sorted(dividers)
         runs: list[Run] = []
         for at, word in enumerate(words):
             word.order = at
             if at and _continues(words, gaps, at) and not _is_divided(runs[-1], word, dividers):
-                runs[-1].absorb(word, " ")
+                runs[-1].absorb(word, _between(words[at - 1], word) if at in after_breaks else " ")
             else:
                 runs.append(Run(word.text, word.left, word.top, word.right, word.bottom, at))
                 runs[-1].is_upright = word.is_upright
@@ -81,8 +87,7 @@ class PageText:
             letter = Run(text[at], *self._letter(start + at))
             is_near = word.is_level_with(letter) and word.gap_to(letter) < word.height / 2
             if is_near or letter.height < 0.1:
-                # Without a mark, 10 with a raised 3 would read as 103.
-                is_raised = text[at].isdigit() and word.bottom - letter.bottom > word.height / 4
+                is_raised = _is_raised(letter, word)
                 word.absorb(letter, "^" if is_raised and not was_raised else "")
                 was_raised = is_raised
             else:
@@ -101,6 +106,18 @@ class PageText:
 
     def _is_upright(self, at: int) -> bool:
         return abs((self._angle(at) - self._turns + 2) % 4 - 2) < 0.1
+
+
+def _is_raised(piece: Run, before: Run) -> bool:
+    """Without a mark, 10 with a raised 3 would read as 103."""
+    return piece.text[0].isdigit() and before.bottom - piece.bottom > before.height / 4
+
+
+def _between(before: Run, word: Run) -> str:
+    """PDFium may see a new line where a word is drawn in pieces, as browsers do to kern it."""
+    if not (word.is_upright and -0.2 < (word.left - before.right) / max(before.height, 1) < 0.08):
+        return " "
+    return "^" if _is_raised(word, before) else ""
 
 
 def _continues(words: list[Run], gaps: list[float], at: int) -> bool:
