@@ -237,6 +237,32 @@ def test_a_slash_reaches_a_file_or_a_branch_and_nothing_else(tenant, remote):
     assert sorted(sent_paths(tenant)) == ["/ann/files/src%2Fapp.py", "/ann/heads/fix/a%20b"]
 
 
+def test_a_read_may_be_spelled_whole_unless_a_policy_guards_its_pieces(tenant, remote):
+    paths = {
+        "/compare/{basehead}": {"get": {"operationId": "whole"}},
+        "/compare/{base}...{head}": {"get": {"operationId": "pieces"}},
+    }
+    import_spec(tenant, remote, paths)
+    assert not call(tenant, "co_whole", basehead="main...fix")["is_error"]
+    tenant.save("connectors", id="co", approval_rule="has(input.base) && input.base == 'main'")
+    assert "another operation" in call(tenant, "co_whole", basehead="main...fix")["output"]["error"]
+    tenant.save("connectors", id="co", approval_rule="")
+    tenant.save("tools", name="co_pieces", requires_approval=True)
+    assert "another operation" in call(tenant, "co_whole", basehead="main...fix")["output"]["error"]
+    assert sent_paths(tenant) == ["/compare/main...fix"]
+
+
+def test_an_empty_path_reads_the_top_folder_and_does_nothing_else():
+    assert PathTemplate("GET /a/{path}", []).fill({"path": ""}, checked=()) == "/a/"
+    for route, checked in (
+        ("DELETE /a/{path}", []),
+        ("GET /{path}/a", []),
+        ("GET /{path}", ["path"]),
+    ):
+        with pytest.raises(ToolError, match="needs a value"):
+            PathTemplate(route, []).fill({"path": ""}, checked)
+
+
 @pytest.mark.parametrize(
     ("route", "values"),
     [

@@ -23,7 +23,7 @@ from skills_app.tools.connectors.base import Discovery, Finding, Picks, Strict, 
 from skills_app.tools.http import exchange, send, with_json, with_query
 from skills_app.tools.openapi.paths import PathTemplate
 from skills_app.tools.openapi.requests import Arguments, joined, serialize_arguments
-from skills_app.tools.openapi.routes import covers, may_mean
+from skills_app.tools.openapi.routes import covers, may_mean, names_in, splits
 from skills_app.tools.parameters import is_spelling_of, without_parameter
 from skills_app.tools.sandbox import pool
 
@@ -281,17 +281,34 @@ class OperationTool(UnderBaseUrl):
 
     async def _url_of(self, arguments: Arguments) -> URL:
         template = PathTemplate(f"{self._method} {self._path}", self._fields.values())
-        keys = {each[0] for each in (*self.spec.read_paths, *self.spec.bound_paths.values())}
+        keys = _checked_by(self.spec)
         checked = {each["name"] for key, each in self._fields.items() if key in keys}
         path, _, query = template.fill(arguments.path, checked).partition("?")
         url = with_query(self._at(path), _by_name(URL(f"?{query}", encoded=True).query.items()))
         if arguments.path:
-            routes = await self._routes("")
+            routes = await self._rivals()
             if other := await asyncio.to_thread(template.other_route, path, routes):
                 raise ToolError(f"With these values the request is another operation: {other}.")
         added = joined(pair for pair in arguments.query if pair[0] not in url.query)
         query = "&".join(filter(None, (url.raw_query_string, added)))
         return URL(f"{url.with_query(None)}?{query}", encoded=True) if added else url
+
+    async def _rivals(self) -> list[str]:
+        """The routes that no value may lead to.
+
+        One that only spells this route in pieces is harmless, unless a policy could tell them apart.
+        """
+        own, routes = f"{self._method} {self._path}", await self._routes("")
+        names = {*names_in(own)}
+        pieces = {
+            each: {*names_in(each)} - names for each in routes if each.count("{") > len(names)
+        }
+        if not (twins := {each for each in pieces if splits(each, own)}):
+            return routes
+        shared = ToolSpec("", "", {}, "none", self._connector.policy)
+        twins -= {*await self._routes(self._method, own_settings=True)}
+        twins = {each for each in twins if _checked_by(shared).isdisjoint(pieces[each])}
+        return [each for each in routes if each not in twins]
 
     def _without_fixed(self, schema: Json) -> Json:
         """Removes the parameters that the connector sends itself, such as an API key."""
@@ -307,6 +324,11 @@ class OperationTool(UnderBaseUrl):
         }
         required = [key for key in schema["required"] if key in requested]
         return schema | {"properties": requested, "required": required}
+
+
+def _checked_by(spec: ToolSpec) -> set[str]:
+    """The parameters that the tool's policy reads or binds."""
+    return {each[0] for each in (*spec.read_paths, *spec.bound_paths.values())}
 
 
 def _cookie_names(headers: dict[str, str]) -> list[str]:

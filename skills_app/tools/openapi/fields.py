@@ -13,7 +13,8 @@ READS = ("GET", "HEAD")
 
 _DELIMITED = ("spaceDelimited", "pipeDelimited", "tabDelimited")  # Swagger allows them anywhere.
 _ESCAPED_PATH = re.compile(
-    r"url.?encoded (full )?path|(may|can) (contain|include|have) (forward )?slash", re.IGNORECASE
+    r"url.?encoded (full )?path|(may|can) (contain|include|have) (forward )?slash|%2F",
+    re.IGNORECASE,
 )
 _STYLES = {
     "path": ("simple", "label", "matrix", *_DELIMITED),

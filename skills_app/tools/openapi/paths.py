@@ -12,6 +12,8 @@ from skills_app.tools.http import PLACEHOLDER, has_dot_segment
 from skills_app.tools.openapi import routes
 from skills_app.tools.openapi.routes import may_mean
 
+_FOLDERS = ("path", "dir", "directory")
+
 
 class PathTemplate:
     def __init__(self, route: str, fields: Iterable[Json]) -> None:
@@ -28,7 +30,7 @@ class PathTemplate:
         """The path and any query. `checked` names the parameters that a policy binds or reads."""
         pieces = [quote(each, safe="%/:?[]@!$&'()*+,;=") for each in self._pieces]
         for at, name in enumerate(self._names):
-            if not values.get(name):
+            if not values.get(name) and (name in checked or not self._may_be_root(name, values)):
                 raise ToolError(f"The input needs a value for {name}.")
             if "?" not in "".join(self._pieces[: 2 * at + 1]):
                 self._check(name, plain_text(values[name]))
@@ -54,6 +56,11 @@ class PathTemplate:
             if is_rival and may_mean(template, path, wide) and not may_mean(template, own, wide):
                 return other
         return ""
+
+    def _may_be_root(self, name: str, values: dict[str, str]) -> bool:
+        """An empty path at the end of a read names the top folder."""
+        is_last = self._route.startswith("GET ") and self._route.endswith(f"/{{{name}}}")
+        return is_last and name in values and name.lower() in _FOLDERS
 
     def _check(self, name: str, value: str) -> None:
         if has_dot_segment(value):

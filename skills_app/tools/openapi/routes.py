@@ -5,12 +5,13 @@ import re
 from collections.abc import Collection
 
 _PLACEHOLDER = re.compile(r"\{[^{}/]+\}|(?<=/):\w+")
+_PIECES = re.compile(r"\{[^{}/]+\}(?:[^\w/{}]+\{[^{}/]+\})*")
 _PATH_PARAMETERS = re.compile(r";[^/]*")
 _FORMAT_SUFFIX = re.compile(r"\.(json|xml)$")
 # Few specs mark the parameters whose values may have slashes, so their names count too.
 _SPANNING_NAME = re.compile(
     r"(.*_)?((file|full|sub)?path|file_?name|dir|directory|ref|branch|tag|label|object_key"
-    r"|(object|blob|folder)_name|base|head|basehead)(_name)?"
+    r"|(object|blob|folder|package|environment)_name|base|head|basehead)(_name)?"
 )
 _SPANNING_PARENT = re.compile(r"/(?:branches|labels|tags|refs|files|objects|blobs)/\{(name|key)\}")
 
@@ -36,6 +37,11 @@ def spanning_names(route: str) -> set[str]:
         if is_greedy(each)
         or _SPANNING_NAME.fullmatch(re.sub(r"-|(?<=[a-z])(?=[A-Z])", "_", each).lower())
     }
+
+
+def splits(route: str, own: str) -> bool:
+    """Whether it is the read `own` with a value in pieces, as `{base}...{head}` is `{basehead}`."""
+    return own.startswith("GET ") and _PIECES.sub("{}", route) == _PIECES.sub("{}", own)
 
 
 def covers(route: str, requested: str) -> bool:
