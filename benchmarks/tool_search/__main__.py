@@ -29,7 +29,6 @@ def import_all(tenant: Tenant, spec: Path) -> dict[str, str]:
     files = {"file": spec.read_bytes()}
     ok(tenant.admin.http.post("/v1/connectors/api/spec", files=files, timeout=90))
     found = [e for e in tenant.admin.list("/v1/connectors/api/operations") if not e["problem"]]
-    tenant.save("connectors", id="api", config={"operations": [e["operation"] for e in found]})
     tenant.skill(connectorIds=["api"])
     return {each["name"]: each["operation"] for each in found}
 
@@ -48,7 +47,7 @@ def searches(tenant: Tenant, operations: dict[str, str], name: str) -> list[Figu
         reply = tenant.chat.say(script(use("search_tools", query=request)), f"{name}-{at}")
         times.append((time.perf_counter() - started) * 1000)
         found = reply["tool_calls"][0]["output"]["tools"]
-        hits.append(any(operations[each["name"]] in right.split() for each in found))
+        hits.append(any(operations.get(each["name"]) in right.split() for each in found))
         sizes.append(len(json.dumps(found)) / BYTES_PER_TOKEN)
     return [
         Figure(f"{name}: in the first five", 100 * statistics.mean(hits), "%", (">=", 90)),

@@ -122,12 +122,17 @@ def test_a_refresh_follows_the_spec_and_a_failed_one_loses_nothing(tenant, remot
     assert set(tools_of(tenant)) == {"call_co"}
 
 
-def test_a_large_uploaded_spec_is_kept_and_waits_for_picks(tenant, outsider):
+def test_a_large_uploaded_spec_is_kept_and_used_whole(tenant, outsider):
     connect(tenant, "http", {"baseUrl": tenant.tool_url("v1")})
     paths = {f"/r{n}": {"get": {"operationId": f"op{n}"}} for n in range(200)}
     spec = json.dumps({"openapi": "3.1.0", "paths": paths, "x-padding": "x" * 2**21})
     assert refusal(upload(outsider.admin, spec)) == (404, "connector_not_found")
-    assert "pick the operations" in ok(upload(tenant.admin, spec))["imported"]
+    assert ok(upload(tenant.admin, spec))["imported"] == "Tools found: 200."
+    assert call(tenant, "co_op199")["output"]["tool"].endswith("/v1/r199")
+    # The first release stored the operations of so large a spec as not in use.
+    tenant.row.discoveredtools.update(is_default=False)
+    longer = spec.replace('"/r0"', '"/new": {"get": {}}, "/r0"')
+    assert "pick the operations" in ok(upload(tenant.admin, longer))["imported"]
     assert set(tools_of(tenant)) == {"call_co"}
     refused = upload(tenant.admin, '{"swagger": "1.2"}')
     assert refusal(refused) == (400, "invalid_body") and "not an OpenAPI spec" in refused.text

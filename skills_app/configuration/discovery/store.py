@@ -15,8 +15,6 @@ from skills_app.models import Connector, DiscoveredTool
 from skills_app.tools.base import ToolError
 from skills_app.tools.connectors.base import Discovery, Finding
 
-# Up to this many tools are used without being picked. Of a larger API, an admin chooses the parts.
-MAX_UNPICKED = 128
 WITHDRAWN = "The server no longer offers it."
 
 _NOT_IN_NAME = re.compile(r"[^a-zA-Z0-9_.-]+")
@@ -63,11 +61,12 @@ class _Merge:
         left = [row for key, row in self._rows.items() if key not in by_key]
         # An operation whose id has changed keeps its name and its settings.
         renamed = {row.route: row for row in left if row.route}
-        written = []
+        # The first release left a large API's tools out of use, and a refresh must not change that.
+        written, is_default = [], all(row.is_default for row in self._rows.values())
         for key, finding in reversed(by_key.items()):
             row = self._rows.get(key) or renamed.pop(finding.route, None)
             if not row or (row.key, row.digest, row.problem) != _state(finding):
-                row = row or self._new(finding, is_default=len(by_key) <= MAX_UNPICKED)
+                row = row or self._new(finding, is_default=is_default)
                 written.append(self._updated(row, finding))
         self._withdraw([row for row in left if row.key not in by_key and row.problem != WITHDRAWN])
         self._write(written)
@@ -135,8 +134,8 @@ def _state(finding: Finding) -> tuple[str, str, str]:
 def _summary(connector: Connector, findings: list[Finding]) -> str:
     picks = connector.config.get("operations")
     sentences = [f"Tools found: {len(findings):,}."]
-    if picks is None and len(findings) > MAX_UNPICKED:
-        sentences.append(f"With over {MAX_UNPICKED}, pick the operations to use.")
+    if picks is None and connector.discovered.filter(is_default=False).exists():
+        sentences.append("Some are not in use until you pick the operations to use.")
     if aside := [each.key for each in findings if each.problem]:
         sentences.append(f"Set aside: {_some(aside)}.")
     known = {name for each in findings for name in (each.key, each.route)}
