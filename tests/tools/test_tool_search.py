@@ -5,6 +5,8 @@ import json
 import pytest
 
 from relay_site.admin.base.rendering import url_of
+from skills_app.tools.base import Policy, ToolSpec
+from skills_app.tools.search.index import Index
 from tests.support.client import ok
 from tests.support.connectors import call, error_of
 from tests.support.pages import Visitor
@@ -33,6 +35,22 @@ def test_a_search_finds_the_skills_tools_and_no_others(tenant):
     assert len(json.dumps(tenant.model_requests()[0].body)) < 3000
     pages = [{each["name"] for each in found(tenant, "report", page=n)} for n in (1, 2)]
     assert len(pages[0] | pages[1]) == 10 and found(tenant, "zebra") == []
+
+
+@pytest.mark.once
+@pytest.mark.parametrize(
+    ("request_", "right"),
+    [
+        ("Remove the pin from that note", "Unpin a note"),
+        ("Could you pin the note?", "Pin a note"),
+        ('Create a note titled "folder archive"', "Create a note"),
+    ],
+)
+def test_the_ranking_follows_what_a_request_asks_to_be_done(request_, right):
+    writes = ("Pin a note", "Unpin a note", "Create a note", "Create a folder archive")
+    specs = [ToolSpec("x", "List note pins", {}, "none", Policy())]
+    specs += [ToolSpec("x", each, {}, "some", Policy()) for each in writes]
+    assert Index(specs).best(request_, 1)[0].description == right
 
 
 @pytest.mark.once

@@ -9,7 +9,15 @@ from collections.abc import Iterator
 from typing import Any
 
 from skills_app.tools.base import ToolSpec
-from skills_app.tools.search.vocabulary import is_question, meanings_in, words_of
+from skills_app.tools.search.vocabulary import (
+    REMOVING,
+    intent_of,
+    meanings_in,
+    opening_of,
+    undone,
+    values_in,
+    words_of,
+)
 
 MAX_FIELD_CHARACTERS = 1500
 MIN_PREFIX = 4
@@ -19,7 +27,9 @@ TITLE, TEXT, PARAMETERS = 3.0, 0.5, 0.6
 SATURATION = 1.2
 SYNONYM = 0.8  # What a synonym counts for, beside the word itself.
 COVERAGE = 2.0  # The gain for a title that says nothing but what the request says.
-WRITE_FOR_QUESTION = 0.7
+VALUE = 0.3  # What a word counts for if the request only passes it on.
+OTHER_INTENT = 0.6  # For a write if the request is to read, and the reverse.
+UNASKED_REMOVAL = 0.7
 DEPRECATED = 0.7
 
 _DEPRECATED = re.compile(r"\b(deprecat|legacy)", re.IGNORECASE)
@@ -30,6 +40,10 @@ class Index:
     def __init__(self, specs: list[ToolSpec]) -> None:
         self._specs = specs
         fields = [_fields_of(spec) for spec in specs]
+        known = {word for title, *_ in fields for word in title}
+        for title, *_ in fields:  # A tool to "unstar" is also one to "remove a star".
+            if bases := [base for base in map(undone, title) if base in known]:
+                title += [each for each in (*bases, REMOVING[0]) if each not in title]
         usual = [max(sum(map(len, each)) / len(specs), 1) for each in zip(*fields, strict=True)]
         self._postings: dict[str, dict[int, float]] = defaultdict(dict)
         for at, own in enumerate(fields):
@@ -47,22 +61,36 @@ class Index:
         }
         self._title_words = sorted(in_titles)
         self._titles = [title for title, *_ in fields]
+        # The tools' own descriptions show which further verbs ask for a change, such as "merge".
+        openings = {(opening_of(spec.description[:100]), spec.effects) for spec in specs}
+        self._write_verbs = {
+            verb for verb, _ in openings if verb and (verb, "none") not in openings
+        }
         self._deprecated = [bool(_DEPRECATED.search(spec.description[:200])) for spec in specs]
 
     def best(self, request: str, count: int) -> list[ToolSpec]:
         meanings = {word: each | self._longer(word) for word, each in meanings_in(request).items()}
-        asks = is_question(request)
+        for word in list(meanings):
+            if (base := undone(word)) and (
+                bases := {base, *self._longer(base)} & self._rarity.keys()
+            ):
+                meanings |= {word: meanings[word] | bases, "un": set(REMOVING)}
+        intent = intent_of(request) or ("write" if opening_of(request) in self._write_verbs else "")
+        unwanted = {"read": "some", "write": "none"}.get(intent)
+        values = values_in(request)
         scores: dict[int, float] = defaultdict(float)
         for word, synonyms in meanings.items():
             for at, score in self._scores_of(word, synonyms).items():
-                scores[at] += score
+                scores[at] += score * (VALUE if word in values else 1)
         said = set(meanings).union(*meanings.values())
 
         def final(at: int) -> float:
             title, score = self._titles[at], scores[at]
             covered = sum(self._rarity[word] for word in title if word in said)
             score *= 1 + COVERAGE * covered / (sum(map(self._rarity.__getitem__, title)) or 1)
-            score *= WRITE_FOR_QUESTION if asks and self._specs[at].effects == "some" else 1
+            score *= OTHER_INTENT if self._specs[at].effects == unwanted else 1
+            if said.isdisjoint(REMOVING) and any(each in title for each in REMOVING):
+                score *= UNASKED_REMOVAL
             return score * DEPRECATED if self._deprecated[at] else score
 
         return [self._specs[at] for at in heapq.nlargest(count, sorted(scores), key=final)]

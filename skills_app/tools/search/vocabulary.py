@@ -3,20 +3,36 @@
 import functools
 import re
 from collections import defaultdict
+from typing import Literal
 
 from skills_app.knowledge.terms import terms_of
+
+REMOVING = ("remov", "delet")
 
 _CAMEL_CASE = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 # Search over documents drops these words, but they tell one operation from another.
 _KEPT = frozenset({"get", "me", "my"})
 _WORD = re.compile(r"[^\s_.,:;!?/()\[\]{}`'\"*#-]+")
 _RE_PREFIX = re.compile(r"\b(re)-", re.IGNORECASE)
+# What a request only passes on: a quotation, an address, a path, or a name that it gives.
+_VALUE = re.compile(r'"[^"]*"|\S+[/@]\S+|\b(?:called|named|titled) \S+|\b(?:saying|says) .*')
+_POLITE = re.compile(
+    r"^\W*(?:(?:hi|hey|hello|please|(?:can|could|would|will) you|i(?:'d| would) like to"
+    r"|(?:i|we) (?:want|need) to|help me|let's|how (?:do|can) i)\b\W*)+",
+    re.IGNORECASE,
+)
 _QUESTION = re.compile(
     r"\W*(what|which|who|whose|when|where|how|is|are|was|were|has|have|did|do|does|any)\b", re.I
 )
 
 # Each line has what people say, and after the colon, the words that APIs use for it.
-_ACTIONS = """
+_READS = """
+show, see, view, display, read, fetch, look up, tell, details, info, grab: get retrieve list read
+get, list, check, give me, all: get retrieve list read
+find, look for, search, query, locate: search list
+grab, export, download: download
+"""
+_WRITES = """
 add, new, make, open, start, set up, spin up, raise, file, register, generate, publish: create add
 post, write, leave, send, share, submit, book, schedule: create add upload
 attach, upload, store, save: create add upload
@@ -24,16 +40,14 @@ put, give, grant, assign, invite, insert, append, create: add create
 change, edit, modify, fix, correct, rename, adjust, amend, make, set, configure, patch: update set
 close, reopen, archive, resolve, dismiss, replace, overwrite, update: update set patch
 delete, remove, drop, erase, destroy, trash, discard, get rid, clear, purge, wipe: delete remove
-revoke, kick, take off, take away, disband, detach, withdraw, off: remove delete
-show, see, view, display, read, fetch, look up, tell, details, info, grab: get retrieve list read
-get, list, check, give me, all: get retrieve list read
-find, look for, search, query, locate: search list
-stop, abort, halt, kill, shut down, terminate, end: cancel stop delete
+revoke, kick, take off, take down, take away, disband, detach, withdraw, off: remove delete
+deregister: remove delete
+stop, abort, halt, kill, shut down, terminate, end: cancel stop delete disable
 turn on, switch on, activate, allow, require: enable create
 turn off, switch off, deactivate, pause: disable delete
 run, kick off, trigger, launch, execute, by hand, manually: trigger dispatch start run
 retry, rerun, run again, restart, resend: rerun redeliver retry
-grab, export, save: download
+choose, pick, select, specify: set select
 approve, accept, reject, decline: review approve
 hand over, hand, move: transfer move
 copy, duplicate: copy clone fork
@@ -74,7 +88,11 @@ invite, join: invitation
 watch, subscribe, unsubscribe: subscription
 password, credential: secret
 changelog: notes
+branch: ref
+pay, cost, spend, charge: billing payment
+policy, allowed: permission
 """
+_ALL = _READS + _WRITES + _THINGS
 
 
 def words_of(text: str) -> list[str]:
@@ -88,20 +106,41 @@ def _stems(word: str) -> tuple[str, ...]:
     return (word,) if word in _KEPT else tuple(terms_of(word))
 
 
-def is_question(text: str) -> bool:
-    return bool(_QUESTION.match(text))
+def undone(stem: str) -> str:
+    """What a word such as "unfollow" takes back, if it may be such a word."""
+    return stem[2:] if stem.startswith("un") and len(stem) > 5 else ""
+
+
+def values_in(text: str) -> set[str]:
+    """The stems that occur only in values, which say little about the tool."""
+    return set(words_of(text)) - set(words_of(_VALUE.sub(" ", text)))
+
+
+def opening_of(text: str) -> str:
+    """The stem of the first word, which is the verb of an order or of a tool's description."""
+    return next(iter(words_of(_POLITE.sub("", text))), "")
+
+
+def intent_of(text: str) -> Literal["read", "write", ""]:
+    """What the request's first words ask for, if they say."""
+    words = _WORD.findall(text := _POLITE.sub("", _RE_PREFIX.sub(r"\1", text)).lower())
+    starts = {" ".join(map(_plain, words[:count])) for count in (1, 2)}
+    if _QUESTION.match(text) or starts & _synonyms(_READS).keys():
+        return "read"
+    return "write" if starts & _synonyms(_WRITES).keys() or text.startswith("un") else ""
 
 
 def meanings_in(text: str) -> dict[str, set[str]]:
     """Each stem or phrase of a request, with the other stems that an API may use for it."""
+    text = _POLITE.sub("", text)
     words = _WORD.findall(_RE_PREFIX.sub(r"\1", text).lower())
     phrases = [" ".join(map(_plain, words[at : at + 2])) for at in range(len(words) - 1)]
     found = {stem: set[str]() for stem in words_of(text)}
     for phrase in dict.fromkeys([*map(_plain, words), *phrases]):
-        if others := _synonyms().get(phrase):
+        if others := _synonyms(_ALL).get(phrase):
             found[phrase] = others
-    if is_question(text):
-        found["?"] = set(words_of("get list read check"))
+    if _QUESTION.match(text):
+        found["?"] = set(words_of("get list read"))
     return found
 
 
@@ -110,9 +149,9 @@ def _plain(word: str) -> str:
 
 
 @functools.cache
-def _synonyms() -> dict[str, set[str]]:
+def _synonyms(table: str) -> dict[str, set[str]]:
     found: dict[str, set[str]] = defaultdict(set)
-    for line in filter(None, (_ACTIONS + _THINGS).splitlines()):
+    for line in filter(None, table.splitlines()):
         said, _, used = line.partition(": ")
         for phrase in said.split(", "):
             found[" ".join(map(_plain, phrase.split()))].update(words_of(used))
