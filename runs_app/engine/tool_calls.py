@@ -14,7 +14,14 @@ from runs_app.engine import tool_images, waits
 from runs_app.engine.execution import Cancelled, Execution
 from runs_app.models import ToolCall
 from runs_app.policy.evaluation import Evaluation, all_of
-from runs_app.policy.outputs import TIMEOUT, Denied, kept_error, kept_result, with_headers
+from runs_app.policy.outputs import (
+    TIMEOUT,
+    Denied,
+    kept_error,
+    kept_result,
+    with_headers,
+    with_notices,
+)
 from runs_app.policy.tool_policy import ToolPolicy
 from runs_app.policy.verdicts import Allow, Refuse, Verdicts, Wait
 from runs_app.tracing import context as tracing
@@ -257,7 +264,7 @@ class ToolCalls:
         except Cancelled:
             return
         except ToolError as error:
-            output = kept_error(error, policy, evaluation)
+            output = with_notices(kept_error(error, policy, evaluation), context.notices)
             if isinstance(error, OutcomeUnknown) and has_effects:
                 journal.lose_call(call, output)
             else:
@@ -268,9 +275,8 @@ class ToolCalls:
         else:
             if context.images:
                 await tool_images.keep(self._execution, call, context.images, policy, evaluation)
-            journal.finish_call(
-                call, with_headers(output, context.reply_headers, policy, evaluation)
-            )
+            output = with_headers(output, context.reply_headers, policy, evaluation)
+            journal.finish_call(call, with_notices(output, context.notices))
         self._run.crashes = 0
 
     async def _result_of(

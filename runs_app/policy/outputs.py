@@ -18,6 +18,7 @@ from skills_app.tools.parameters import value_at
 from skills_app.tools.results import HEADERS, presentable, text_of, value_of
 
 TIMEOUT = "timeout"
+NOTICE = "_notice"
 WITHHELD = {
     "withheld": True,
     "note": "The call ran. Its result is not shown, because Relay could not redact it.",
@@ -62,8 +63,15 @@ def with_headers(kept: Any, headers: Json, policy: ToolPolicy, evaluation: Evalu
     for value in _private_values(policy, evaluation):
         forms = "|".join(map(re.escape, {quote(value, safe=""), quote(value), quote_plus(value)}))
         text = re.sub(rf"(?<=[/=])(?:{forms})(?=[/?&#>\"])", "[hidden]", text)
-    shown = {HEADERS: presentable(value_of(text), policy.secrets)}
-    return shown | (kept if isinstance(kept, dict) and HEADERS not in kept else {"body": kept})
+    return _beside(kept, HEADERS, presentable(value_of(text), policy.secrets))
+
+
+def with_notices(kept: Any, notices: list[str]) -> Any:
+    return _beside(kept, NOTICE, " ".join(notices)) if notices else kept
+
+
+def _beside(kept: Any, key: str, value: Any) -> Json:
+    return {key: value} | (kept if isinstance(kept, dict) and key not in kept else {"body": kept})
 
 
 def _private_values(policy: ToolPolicy, evaluation: Evaluation) -> set[str]:

@@ -119,6 +119,8 @@ class Call:
     trace_headers: dict[str, str] = field(default_factory=dict, compare=False)
     # A tool adds here the headers of its HTTP reply that the model is to see beside the output.
     reply_headers: Json = field(default_factory=dict, repr=False, compare=False)
+    # A tool adds here what Relay itself has to tell the model, beside the output or the error.
+    notices: list[str] = field(default_factory=list, repr=False, compare=False)
     # A tool adds here the bytes of each image that the model is to see beside the output.
     images: list[bytes] = field(default_factory=list, repr=False, compare=False)
 

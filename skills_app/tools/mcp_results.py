@@ -38,6 +38,7 @@ def output_of(result: CallToolResult, *, is_redacted: bool) -> Any:
     structured = long if isinstance(long, str) else result.structured_content
     blocks = result.content
     if structured is not None:
+        structured = _with_all_digits(structured, blocks)
         blocks = _without_repeats(blocks, structured)
     text = "\n".join(_block_text(each, is_alone=len(blocks) == 1) for each in blocks)
     if result.is_error:
@@ -74,6 +75,15 @@ def _image_in(block: ContentBlock) -> str:
     return ""
 
 
+def _with_all_digits(structured: Any, blocks: list[ContentBlock]) -> Any:
+    """The SDK rounds the long decimals of structured content. A text that repeats it has them."""
+    if not isinstance(structured, dict):
+        return structured
+    form = _canonical(structured)
+    values = (value_of(each.text) for each in blocks if isinstance(each, TextContent))
+    return next((each for each in values if _canonical(each) == form), structured)
+
+
 def _without_repeats(blocks: list[ContentBlock], structured: Any) -> list[ContentBlock]:
     """Servers repeat structured content as text, for older clients.
 
@@ -94,7 +104,7 @@ def _without_repeats(blocks: list[ContentBlock], structured: Any) -> list[Conten
 
 
 def _canonical(value: Any) -> str:
-    return json.dumps(value, sort_keys=True)
+    return json.dumps(value, sort_keys=True, default=float)
 
 
 def _message_in(structured: Any) -> str:

@@ -45,6 +45,14 @@ def test_text_beside_structured_content_is_kept_unless_it_repeats_it(tenant, mcp
     assert output_of(tenant, [warning], taken) == {"_text": warning["text"], "result": taken}
 
 
+def test_a_long_decimal_in_the_text_keeps_its_digits(tenant, mcp):
+    connect_plain(tenant, mcp)
+    rate = '{"rate": 0.12345678901234567890123}'
+    assert output_of(tenant, [text(rate)], {"id": 7}) == {"_text": rate, "id": 7}
+    output_of(tenant, [text(rate)], {"rate": 0.12345678901234567890123})
+    assert "0.12345678901234567890123" in str(tenant.last_request().body["messages"][-1])
+
+
 def test_text_cannot_repeat_what_is_redacted_from_the_structured_content(tenant, mcp):
     connect_plain(tenant, mcp, redact=["card"])
     assert output_of(tenant, [text("Card: 4242")], {"id": 7, "card": "4242"}) == {"id": 7}

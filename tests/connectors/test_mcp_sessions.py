@@ -5,10 +5,13 @@ import pytest
 from django.utils import timezone
 
 from skills_app.models import McpSession
+from skills_app.tools.connectors.mcp import SESSION_LOST
 from skills_app.tools.mcp_sessions import IDLE, MAX_PER_CONNECTOR
 from tests.support.connectors import connect
 from tests.support.scripts import script, together, use
 from tests.support.waiting import until
+
+RENEWED = {"_notice": SESSION_LOST, "body": "call 1"}
 
 
 def connect_plain(tenant, mcp, query="", **settings):
@@ -62,7 +65,7 @@ def test_a_session_that_the_server_forgot_is_renewed_before_the_call(tenant, mcp
     send(tenant.chat, "a")
     named = {"Mcp-Session-Id": calls_of(mcp)[0]["session"], "Mcp-Protocol-Version": "2025-11-25"}
     httpx.delete(url, headers=named, trust_env=False).raise_for_status()
-    assert [send(tenant.chat, "a") for _ in range(2)] == ["call 1", "call 2"]
+    assert [send(tenant.chat, "a") for _ in range(2)] == [RENEWED, "call 2"]
     assert len(calls_of(mcp)) == 3
 
 
@@ -71,7 +74,7 @@ def test_a_call_that_loses_its_session_is_not_sent_again(tenant, mcp):
     connect_plain(tenant, mcp)
     assert "HTTP 404" in send(tenant.chat, "a", {"forget": True})["error"]
     assert len(calls_of(mcp)) == 1
-    assert send(tenant.chat, "a") == "call 1"
+    assert send(tenant.chat, "a") == RENEWED
 
 
 def test_past_the_limit_the_session_that_was_used_longest_ago_is_closed(tenant, mcp):

@@ -296,7 +296,7 @@ class OperationTool(UnderBaseUrl):
     async def _rivals(self) -> list[str]:
         """The routes that no value may lead to.
 
-        One that only spells this route in pieces is harmless, unless a policy could tell them apart.
+        One that only spells this route in pieces is harmless, unless a policy tells them apart.
         """
         own, routes = f"{self._method} {self._path}", await self._routes("")
         names = {*names_in(own)}

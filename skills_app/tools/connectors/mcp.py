@@ -37,6 +37,10 @@ if TYPE_CHECKING:
 MAX_DEFINITION_CHARACTERS = 64_000
 VALIDATION_SECONDS = 20
 CLOSING_SECONDS = 5
+SESSION_LOST = (
+    "The server had lost its session, so Relay opened a new one for this call. "
+    "Whatever the server remembered from earlier calls may be gone."
+)
 
 T = TypeVar("T")
 
@@ -121,9 +125,10 @@ class McpConnector(SignsIn):
         handshake = await mcp_sessions.resume_or_open(connector, key, open_within_limit)
         with suppress(SessionLost):
             return await work_in(handshake)
-        return await work_in(
-            await mcp_sessions.resume_or_open(connector, key, open_within_limit, lost=handshake)
-        )
+        fresh = await mcp_sessions.resume_or_open(connector, key, open_within_limit, lost=handshake)
+        if handshake.session_id:
+            call.notices.append(SESSION_LOST)
+        return await work_in(fresh)
 
     async def close(self, tenant: Tenant, headers: dict[str, str], handshake: Handshake) -> None:
         """Tell the server that a session has ended. If that fails, the server must expire it."""
