@@ -42,13 +42,15 @@ def test_a_search_finds_the_skills_tools_and_no_others(tenant):
     ("request_", "right"),
     [
         ("Remove the pin from that note", "Unpin a note"),
+        ("Take the pin off that note", "Unpin a note"),
         ("Could you pin the note?", "Pin a note"),
         ('Create a note titled "folder archive"', "Create a note"),
     ],
 )
 def test_the_ranking_follows_what_a_request_asks_to_be_done(request_, right):
     writes = ("Pin a note", "Unpin a note", "Create a note", "Create a folder archive")
-    specs = [ToolSpec("x", "List note pins", {}, "none", Policy())]
+    reads = ("List note pins", "List folder archives", "Get a folder archive")
+    specs = [ToolSpec("x", each, {}, "none", Policy()) for each in reads]
     specs += [ToolSpec("x", each, {}, "some", Policy()) for each in writes]
     assert Index(specs).best(request_, 1)[0].description == right
 

@@ -29,7 +29,6 @@ SYNONYM = 0.8  # What a synonym counts for, beside the word itself.
 COVERAGE = 2.0  # The gain for a title that says nothing but what the request says.
 VALUE = 0.3  # What a word counts for if the request only passes it on.
 OTHER_INTENT = 0.6  # For a write if the request is to read, and the reverse.
-UNASKED_REMOVAL = 0.7
 DEPRECATED = 0.7
 
 _DEPRECATED = re.compile(r"\b(deprecat|legacy)", re.IGNORECASE)
@@ -70,30 +69,31 @@ class Index:
 
     def best(self, request: str, count: int) -> list[ToolSpec]:
         meanings = {word: each | self._longer(word) for word, each in meanings_in(request).items()}
-        for word in list(meanings):
-            if (base := undone(word)) and (
-                bases := {base, *self._longer(base)} & self._rarity.keys()
-            ):
+        for word in list(filter(undone, meanings)):
+            if bases := {undone(word), *self._longer(undone(word))} & self._rarity.keys():
                 meanings |= {word: meanings[word] | bases, "un": set(REMOVING)}
-        intent = intent_of(request) or ("write" if opening_of(request) in self._write_verbs else "")
-        unwanted = {"read": "some", "write": "none"}.get(intent)
-        values = values_in(request)
+        unwanted, values = self._unwanted_effects(request), values_in(request)
         scores: dict[int, float] = defaultdict(float)
         for word, synonyms in meanings.items():
             for at, score in self._scores_of(word, synonyms).items():
                 scores[at] += score * (VALUE if word in values else 1)
-        said = set(meanings).union(*meanings.values())
+        said = {each for word in meanings.keys() - values for each in (word, *meanings[word])}
 
         def final(at: int) -> float:
             title, score = self._titles[at], scores[at]
             covered = sum(self._rarity[word] for word in title if word in said)
             score *= 1 + COVERAGE * covered / (sum(map(self._rarity.__getitem__, title)) or 1)
             score *= OTHER_INTENT if self._specs[at].effects == unwanted else 1
-            if said.isdisjoint(REMOVING) and any(each in title for each in REMOVING):
-                score *= UNASKED_REMOVAL
             return score * DEPRECATED if self._deprecated[at] else score
 
         return [self._specs[at] for at in heapq.nlargest(count, sorted(scores), key=final)]
+
+    def _unwanted_effects(self, request: str) -> str:
+        """There are few ways to ask for a read, so an unknown first word is taken for a change."""
+        opening = opening_of(request)
+        is_order = opening in self._write_verbs or (opening and opening not in self._title_words)
+        intent = intent_of(request) or ("write" if is_order else "")
+        return {"read": "some", "write": "none"}.get(intent, "")
 
     def _longer(self, word: str) -> set[str]:
         """The words of titles that begin with this one, as "assignee" begins with "assign"."""

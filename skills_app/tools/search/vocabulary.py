@@ -12,6 +12,7 @@ REMOVING = ("remov", "delet")
 _CAMEL_CASE = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 # Search over documents drops these words, but they tell one operation from another.
 _KEPT = frozenset({"get", "me", "my"})
+_PARTICLES = frozenset({"up", "down", "on", "off", "out", "away", "over"})
 _WORD = re.compile(r"[^\s_.,:;!?/()\[\]{}`'\"*#-]+")
 _RE_PREFIX = re.compile(r"\b(re)-", re.IGNORECASE)
 # What a request only passes on: a quotation, an address, a path, or a name that it gives.
@@ -22,13 +23,16 @@ _POLITE = re.compile(
     re.IGNORECASE,
 )
 _QUESTION = re.compile(
-    r"\W*(what|which|who|whose|when|where|how|is|are|was|were|has|have|did|do|does|any)\b", re.I
+    r"\W*(what|which|who|whose|when|where|how|is|are|was|were|has|have|did|do|does|any"
+    r"|can|may|should|why)\b",
+    re.IGNORECASE,
 )
 
 # Each line has what people say, and after the colon, the words that APIs use for it.
 _READS = """
 show, see, view, display, read, fetch, look up, tell, details, info, grab: get retrieve list read
 get, list, check, give me, all: get retrieve list read
+count, summarize, describe, inspect, print, pull up, bring up: get list
 find, look for, search, query, locate: search list
 grab, export, download: download
 """
@@ -41,12 +45,13 @@ change, edit, modify, fix, correct, rename, adjust, amend, make, set, configure,
 close, reopen, archive, resolve, dismiss, replace, overwrite, update: update set patch
 delete, remove, drop, erase, destroy, trash, discard, get rid, clear, purge, wipe: delete remove
 revoke, kick, take off, take down, take away, disband, detach, withdraw, off: remove delete
-deregister: remove delete
+deregister, take out, strip, lift, undo: remove delete
 stop, abort, halt, kill, shut down, terminate, end: cancel stop delete disable
 turn on, switch on, activate, allow, require: enable create
 turn off, switch off, deactivate, pause: disable delete
 run, kick off, trigger, launch, execute, by hand, manually: trigger dispatch start run
 retry, rerun, run again, restart, resend: rerun redeliver retry
+let, allow: add set
 choose, pick, select, specify: set select
 approve, accept, reject, decline: review approve
 hand over, hand, move: transfer move
@@ -108,7 +113,7 @@ def _stems(word: str) -> tuple[str, ...]:
 
 def undone(stem: str) -> str:
     """What a word such as "unfollow" takes back, if it may be such a word."""
-    return stem[2:] if stem.startswith("un") and len(stem) > 5 else ""
+    return stem[2:] if stem.startswith("un") and len(stem) >= 5 else ""
 
 
 def values_in(text: str) -> set[str]:
@@ -118,25 +123,37 @@ def values_in(text: str) -> set[str]:
 
 def opening_of(text: str) -> str:
     """The stem of the first word, which is the verb of an order or of a tool's description."""
-    return next(iter(words_of(_POLITE.sub("", text))), "")
+    return next((stem for word in _spoken(text)[:1] for stem in _stems(word)), "")
 
 
 def intent_of(text: str) -> Literal["read", "write", ""]:
     """What the request's first words ask for, if they say."""
-    words = _WORD.findall(text := _POLITE.sub("", _RE_PREFIX.sub(r"\1", text)).lower())
-    starts = {" ".join(map(_plain, words[:count])) for count in (1, 2)}
-    if _QUESTION.match(text) or starts & _synonyms(_READS).keys():
+    verb = _verb_of(words := _spoken(text))
+    if _QUESTION.match(" ".join(words)) or verb in _synonyms(_READS):
         return "read"
-    return "write" if starts & _synonyms(_WRITES).keys() or text.startswith("un") else ""
+    return "write" if verb in _synonyms(_WRITES) else ""
+
+
+def _spoken(text: str) -> list[str]:
+    return _WORD.findall(_POLITE.sub("", _RE_PREFIX.sub(r"\1", text)).lower())
+
+
+def _verb_of(words: list[str]) -> str:
+    """The first word, with what completes it, as in "get rid of it" and "take the label off"."""
+    first = _plain(words[0]) if words else ""
+    particles = [*words[1:2], *(each for each in words[2:] if each in _PARTICLES)]
+    phrases = (f"{first} {_plain(each)}" for each in particles)
+    return next((each for each in phrases if each in _synonyms(_ALL)), first)
 
 
 def meanings_in(text: str) -> dict[str, set[str]]:
     """Each stem or phrase of a request, with the other stems that an API may use for it."""
-    text = _POLITE.sub("", text)
-    words = _WORD.findall(_RE_PREFIX.sub(r"\1", text).lower())
+    text, words = _POLITE.sub("", text), _spoken(text)
     phrases = [" ".join(map(_plain, words[at : at + 2])) for at in range(len(words) - 1)]
     found = {stem: set[str]() for stem in words_of(text)}
-    for phrase in dict.fromkeys([*map(_plain, words), *phrases]):
+    if " " in (verb := _verb_of(words)):  # Its first word alone may mean something else.
+        found.pop(verb.partition(" ")[0], None)
+    for phrase in dict.fromkeys([verb, *map(_plain, words[1:]), *phrases]):
         if others := _synonyms(_ALL).get(phrase):
             found[phrase] = others
     if _QUESTION.match(text):
