@@ -22,7 +22,8 @@ from sessions_app.lib.background import logging_failure
 GATHER_SECONDS = 0.5
 RUNS_AT_ONCE = 100
 MAX_WAITING_RUNS = 100_000
-# How long a process that is stopping waits for the collector to take the last spans.
+# How long a process that is stopping waits to read its last runs, and then for the collector.
+LAST_RUNS_SECONDS = 4
 LAST_SPANS_SECONDS = 1
 
 _UNUSED = ("payload", "history", "claims", "user_tokens", "open_call")
@@ -41,6 +42,7 @@ def start() -> None:
 def stop() -> None:
     if config.IS_ON and not _stopping.is_set():
         _stopping.set()
+        _exporter().has_read_all.wait(LAST_RUNS_SECONDS)
         _exporter().join(LAST_SPANS_SECONDS)
 
 
@@ -60,7 +62,7 @@ class _Exporter(threading.Thread):
         from runs_app.tracing.sdk import Sender
 
         super().__init__(name="tracing", daemon=True)
-        self._sender = Sender()
+        self._sender, self.has_read_all = Sender(), threading.Event()
 
     def run(self) -> None:
         is_last = False
@@ -69,6 +71,7 @@ class _Exporter(threading.Thread):
             with logging_failure("Exporting traces"):
                 for _ in range(0, len(_ended), RUNS_AT_ONCE):
                     self._export_some()
+        self.has_read_all.set()
         self._sender.close()
 
     def _export_some(self) -> None:
