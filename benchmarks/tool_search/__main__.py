@@ -19,7 +19,7 @@ from tests.support.tenant import Tenant
 from ..figures import Figure, show
 from ..rig import RAISED_LIMITS, pinned_rig
 
-SETS = ("tuning", "held_out", "sampled", "unseen")
+SETS = ("tuning", "held_out", "sampled", "sampled_again", "unseen")
 BYTES_PER_TOKEN = 3  # JSON takes more tokens than prose.
 
 
