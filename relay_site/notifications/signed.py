@@ -21,7 +21,7 @@ class FinishedRunSerializer(RunSerializer):
     class Meta(RunSerializer.Meta):
         fields = (
             *("id", "app", "session_id", "user_id", "status", "model", "text", "finish_reason"),
-            *("usage", "error", "created_at", "started_at", "finished_at"),
+            *("output", "usage", "error", "created_at", "started_at", "finished_at"),
         )
 
 

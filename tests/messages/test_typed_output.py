@@ -15,6 +15,7 @@ from skills_app.tools import output_schemas
 from tests.support.client import ok, refusal
 from tests.support.model_server import formats
 from tests.support.providers import LLAMA, add_anthropic, add_openai, sent
+from tests.support.reviewing import Hook
 from tests.support.scripts import script, use
 from tests.support.sse import shown_text
 
@@ -63,12 +64,14 @@ def test_the_demo_model_takes_values_from_the_message():
 
 def test_a_stream_has_only_the_answer_that_fits_and_all_tries_are_billed(tenant):
     tenant.tool("read")
+    hook = Hook(tenant, events=["run.finished"])
     prompt = script(use("read") | {"text": "Looking."}, {"text": "Five."}, BAD, GOOD)
     with tenant.chat.stream(prompt, output_schema=TOTAL) as stream:
         events = stream.finish()
     assert shown_text(events) == '{"total":5}'
     [run] = tenant.chat.list("/v1/runs")
     assert events[-1].data["output"] == run["output"] == {"total": 5}
+    assert [body["data"]["output"] for body in hook.bodies(1)] == [{"total": 5}]
     calls = [each for each in tenant.chat.run(run["id"])["steps"] if each["type"] == "model_call"]
     assert len(calls) == 4
     assert run["usage"]["tokens_out"] == sum(each["usage"]["tokens_out"] for each in calls)
