@@ -79,10 +79,21 @@ class Turn:
                 await self._calls.advance()
             if self._calls.open:
                 return self._execution.journal.pause()
+            if self._was_ignored():
+                raise Cancelled
             self._transcript.report(self._calls.all)
             if not await self._take(await self._ask_model()):
                 return None
             await self._execution.commit()
+
+    def _was_ignored(self) -> bool:
+        """Whether its only news is that client tools expired, after the conversation moved on."""
+        if self._transcript.window[-1].run_id == self._run.id:
+            return False
+        ended = [call.loaded_approval for call in self._calls.all if call.run_id == self._run.id]
+        return bool(ended) and all(
+            wait and wait.is_for_client and wait.status == "expired" for wait in ended
+        )
 
     async def _begin(self) -> None:
         execution, run = self._execution, self._run
@@ -228,10 +239,8 @@ class Turn:
                 block["input"] = block["input"] if isinstance(block["input"], dict) else {}
             transcript.add(Kind.ANSWER, answer.blocks, signer=signer)
             return True
-        if typed and answer.stop != "content_filter" and not await typed.accept(answer):
-            if run.tokens_left != 0:
-                return True
-            answer.stop = "length"
+        if typed and not await typed.accept(answer):
+            return True
         if answer.stop == "content_filter":  # The prompt would be refused again in later turns.
             transcript.add(Kind.WITHDRAWN, [])
         else:

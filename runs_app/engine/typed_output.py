@@ -19,6 +19,7 @@ from skills_app.tools import checks
 MAX_RETRIES = 2
 MAX_QUOTED_CHARACTERS = 8000  # of an answer that did not fit
 
+_TOO_LONG = "It was cut off at the model's max_tokens. Raise that, or ask for less."
 _FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
 
 
@@ -42,6 +43,8 @@ class TypedOutput:
     async def accept(self, answer: Answer) -> bool:
         """Take the answer as the run's output if it fits. Raises RelayError after the last try."""
         run, journal = self._run, self._execution.journal
+        if answer.stop == "content_filter":
+            raise self._ended_early("content_filter", "The model refused to answer.")
         output, problem = await self._read(answer)
         if not problem:
             run.output, run.text = output, jsontext.dumps(output)
@@ -49,12 +52,15 @@ class TypedOutput:
             return True
         quoted = answer.text[:MAX_QUOTED_CHARACTERS]
         journal.emit({"type": "output_rejected", "text": quoted, "problem": problem})
+        if run.tokens_left == 0:
+            raise self._ended_early("length", "The request's max_tokens ran out.")
         if run.output_retries == MAX_RETRIES:
             # An error outlives erasure, so it quotes nothing of the answer.
+            why = _TOO_LONG if answer.stop == "length" else f"The steps of {run.id} say why."
             raise RelayError(
                 "invalid_output",
                 f"The model's answer did not fit the output schema in {MAX_RETRIES + 1} tries. "
-                f"The steps of the run {run.id} say why.",
+                + why,
             )
         run.output_retries += 1
         note = f"{NOTE}That answer was not accepted. {escaped(problem)}\nAnswer with only the JSON."
@@ -63,6 +69,12 @@ class TypedOutput:
             {"role": "user", "content": [text_block(note)]},
         ]
         return False
+
+    def _ended_early(self, finish_reason: str, why: str) -> RelayError:
+        """OpenAI's format has no error for this, so its encoder ends the reply with the details."""
+        details = {"finish_reason": finish_reason, "usage": self._run.usage}
+        message = f"There is no answer that fits the output schema. {why}"
+        return RelayError("invalid_output", message, details=details)
 
     async def _read(self, answer: Answer) -> tuple[Any, str | None]:
         """The answer's value, and what is wrong with it."""

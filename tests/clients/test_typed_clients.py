@@ -118,3 +118,15 @@ def test_a_socket_sends_a_result_and_gets_typed_output(tenant):
         id = app.next()["tool_call_id"]
         app.send(type="tool_result", event_id=event_id, tool_call_id=id, output="Oslo")
         assert app.ending()["output"] == {"total": 5}
+
+
+def test_a_refusal_or_a_cut_fails_the_run_and_the_sdk_raises_its_own_error(tenant):
+    api, refused = sdk(tenant.chat).chat.completions, {"text": "No.", "stop_reason": "refusal"}
+    with pytest.raises(openai.ContentFilterFinishReasonError):
+        api.parse(**asking(refused), response_format=Bill)
+    cut = asking({"words": 50}) | {"response_format": Bill, "max_tokens": 5}
+    with pytest.raises(openai.LengthFinishReasonError), api.stream(**cut) as stream:
+        stream.until_done()
+    assert [run["error"]["code"] for run in tenant.chat.list("/v1/runs")] == ["invalid_output"] * 2
+    reply = tenant.chat.send(script(refused), output_schema={"type": "object"})
+    assert reply.status_code == 502 and "refused" in reply.json()["error"]["message"]

@@ -1,6 +1,7 @@
 """A client tool's call waits for a result from the app that chats."""
 
 import pytest
+from django.utils import timezone
 
 from relay_site.admin.base.rendering import url_of
 from runs_app.models import CallAnswer, Delivery
@@ -94,6 +95,15 @@ def test_an_ignored_call_holds_up_nothing(tenant):
     assert "sent no result" in tenant.last_request().results[0]
     ok(answer(tenant.chat, run_id, id))
     assert tenant.chat.wait(run_id, "done")["text"] == "Done."
+
+
+def test_a_call_that_expires_after_the_conversation_moved_on_costs_no_model_call(tenant):
+    run_id, id = pause(tenant.chat, use("locate"))
+    tenant.chat.say("Never mind.")
+    tenant.row.approvals.filter(pk=id).update(expires_at=timezone.now())
+    tenant.chat.wait(run_id, "cancelled")
+    assert len(tenant.model_requests()) == 2
+    assert tenant.chat.say("And now?")["finish_reason"] == "stop"
 
 
 @pytest.mark.once

@@ -27,7 +27,7 @@ class Completion(Encoder):
         super().__init__(run)
         self._function, self._resumes = function, resumes
         self._reported: UsageTotals | None = None  # The usage that earlier replies have given.
-        self._model = model
+        self._model, self._has_failed = model, False
         self._paragraphs: list[list[str]] = [[]]
         self._pending: dict[str, Json] = {}
 
@@ -50,6 +50,12 @@ class Completion(Encoder):
                 self._pending[event["tool_call_id"]] = call
             case "approval_decided" | "tool_result":
                 self._pending.pop(event["tool_call_id"], None)
+            # OpenAI's SDKs raise their own errors for typed output that is refused or cut off.
+            case "error" if event["code"] == "invalid_output" and (ending := event.get("details")):
+                self._has_failed = True
+                return self._conclude(
+                    Done(type="done", usage=ending["usage"], finish_reason=ending["finish_reason"])
+                )
             case "error":
                 return self._fail(failure_of(event))
             case "done":
@@ -123,6 +129,7 @@ class Completion(Encoder):
 
     def _outcome(self, done: Done) -> Json:
         ended = "cancelled" if done["finish_reason"] == "cancelled" else "done"
+        ended = "failed" if self._has_failed else ended
         return {
             "run_id": self.run.id,
             "session_id": self.run.session.name,
