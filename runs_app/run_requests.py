@@ -165,7 +165,7 @@ def prepare_run(caller: Caller, request: RunRequest, catalog: Catalog) -> Prepar
                 "output_schema", "Relay cannot set the form of a connected agent's reply."
             )
         return PreparedRun(caller, request, catalog, "connected")
-    skills = catalog.skills_of(agent) if agent else catalog.skills_for(caller.app, request.skills)
+    skills = catalog.skills_of(agent) if agent else catalog.skills_for(caller, request.skills)
     if caller.token_claims and not (agent or request.skills):
         skills = []  # A token does not gain skills that became defaults after it was minted.
     plan = catalog.plan(skills) if request.offers_tools else _without_tools(catalog.plan(skills))

@@ -97,7 +97,7 @@ def plan_for_calls(caller: Caller, skill: str) -> Plan:
     if caller.token_claims:
         _confined(RunRequest([], skills=[skill]), caller.token_claims)
     catalog = catalog_of(caller.tenant.pk, caller.tenant.revision)
-    return catalog.plan(catalog.skills_for(caller.app, [skill]))
+    return catalog.plan(catalog.skills_for(caller, [skill]))
 
 
 def prepare_call(caller: Caller, asker: RunRequest, tool: str, input: Json) -> PreparedRun:
@@ -105,7 +105,7 @@ def prepare_call(caller: Caller, asker: RunRequest, tool: str, input: Json) -> P
     request = call_requests.asking_for(_in_own_session(caller, asker), tool, input)
     catalog = catalog_of(caller.tenant.pk, caller.tenant.revision)
     try:
-        plan = catalog.plan(catalog.skills_for(caller.app, request.skills))
+        plan = catalog.plan(catalog.skills_for(caller, request.skills))
         return call_requests.prepare_call(caller, request, catalog, plan)
     except RelayError as refusal:
         if request.idempotency_key:  # It may repeat a request that was valid when first sent.
@@ -442,7 +442,7 @@ def mint(
     if "chat" in scopes or request.agent:
         plan = prepare_run(caller, chosen, catalog).plan
     else:  # Its bearer needs no model.
-        plan = catalog.plan(catalog.skills_for(caller.app, chosen.skills))
+        plan = catalog.plan(catalog.skills_for(caller, chosen.skills))
     token_claims = TokenClaims(
         key_digest=caller.key_digest,
         expires_at=round(time.time()) + seconds,

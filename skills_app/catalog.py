@@ -1,18 +1,21 @@
 """A tenant's whole configuration at one revision, held in memory so that a run needs no queries."""
 
+import copy
+import functools
 import threading
 
 from cachetools import LRUCache
 
+from sessions_app.auth.callers import Caller
 from sessions_app.errors import RelayError, invalid, not_found
-from sessions_app.models import App, Tenant
+from sessions_app.models import App, Scope, Tenant
 from sessions_app.models.keys import RUN_SCOPES
 from skills_app.knowledge.tool import SEARCH
 from skills_app.models import Agent, Connector, ModelPolicy, ModelProvider, Skill, Tool
 from skills_app.models.tools import ToolSource
 from skills_app.plans import Plan, plan_of
 from skills_app.skill_versions import skill_named
-from skills_app.tools.base import LiveTool
+from skills_app.tools.base import LiveTool, ToolSpec
 from skills_app.tools.connectors.base import config_of
 from skills_app.tools.http import HttpTool
 from skills_app.tools.python import python_tools
@@ -49,7 +52,10 @@ class Catalog:
             if not key.allows(scope)
         }
         self.tools: dict[str, LiveTool] = {tool.spec.name: tool for tool in python_tools(tenant)}
-        if any(skill.collections for skill in self.skills.values()):
+        self._versions: dict[str, Skill] = {}
+        # This loads the versions that agents name, which a plan reads after its rollback.
+        named = [self.skill_named(name) for agent in self.agents.values() for name in agent.skills]
+        if any(skill and skill.collections for skill in (*self.skills.values(), *named)):
             self.tools[SEARCH.spec.name] = SEARCH
         # The row behind each tool. Python tools have none.
         self.sources: dict[str, ToolSource | None] = dict.fromkeys(self.tools)
@@ -60,8 +66,11 @@ class Catalog:
                 if tool.spec.name in self.tools:
                     self.repeated_names.add(tool.spec.name)
                 self.tools[tool.spec.name], self.sources[tool.spec.name] = tool, source
-        self._plans: dict[tuple[tuple[str, int], ...], Plan] = {}
-        self._versions: dict[str, Skill] = {}
+        self._plans: dict[tuple[tuple[str, int, bool], ...], Plan] = {}
+
+    @functools.cached_property
+    def specs(self) -> dict[str, ToolSpec]:
+        return {name: tool.spec for name, tool in self.tools.items()}
 
     def skill_named(self, name: str) -> Skill | None:
         """`name@3` is version 3 of the skill. The first use of a version makes a query."""
@@ -80,14 +89,29 @@ class Catalog:
                 raise invalid("skills", f"Name only one version of {skill}.")
         return list(skills.values())
 
-    def skills_for(self, app: App, names: list[str]) -> list[Skill]:
-        """The named skills or, with no names, the defaults that the app may use."""
+    def skills_for(self, caller: Caller, names: list[str]) -> list[Skill]:
+        """The named skills or, with no names, the defaults that the caller's app may use."""
+        app = caller.app
         if not names:
             return [each for each in self.skills.values() if each.is_default and each.allows(app)]
         for skill in (skills := self.skills_named(names)):
             if not skill.allows(app):
                 raise RelayError("forbidden", f"The app {app} may not use the skill {skill}.")
-        return skills
+        may_configure = Scope.MANAGE in caller.scopes or app.is_playground
+        return skills if may_configure else list(map(self._narrowed, skills))
+
+    def _narrowed(self, version: Skill) -> Skill:
+        """The version without the tools and collections that its skill has lost since."""
+        if version is (now := self.skills[version.name]):
+            return version
+        narrowed, kept = copy.copy(version), {tool.spec.name for tool in self.tools_of([now])}
+        names = (tool.spec.name for tool in self.tools_of([version]) if tool is not SEARCH)
+        narrowed.tool_names, narrowed.connector_ids = [each for each in names if each in kept], []
+        narrowed.collections = [each for each in version.collections if each in now.collections]
+        kept = {each["name"] for each in now.client_tools}
+        narrowed.client_tools = [each for each in version.client_tools if each["name"] in kept]
+        narrowed.is_narrowed = True
+        return narrowed
 
     def agent_for(self, app: App, agent_id: str) -> Agent:
         if not (agent := self.agents.get(agent_id)):
@@ -101,7 +125,7 @@ class Catalog:
         return self.skills_named(agent.skills)
 
     def plan(self, skills: list[Skill]) -> Plan:
-        key = tuple((skill.name, skill.version) for skill in skills)
+        key = tuple((skill.name, skill.version, skill.is_narrowed) for skill in skills)
         if not (plan := self._plans.get(key)):
             if len(self._plans) >= MAX_PLANS:
                 self._plans.clear()

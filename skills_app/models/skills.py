@@ -72,6 +72,8 @@ class Skill(Restricted):
     output_schema = JsonField(null=True, blank=True, validators=[validate_output_schema])
     is_default = models.BooleanField(default=False, help_text="Used when a message names no skill.")
     version = models.PositiveIntegerField(default=0, editable=False)
+    # Set on an unsaved copy of an earlier version that has only the tools that the skill still has.
+    is_narrowed = False
 
     class Meta:
         constraints = (

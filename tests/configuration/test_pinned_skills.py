@@ -28,7 +28,34 @@ def test_every_door_runs_the_named_version(tenant, pinned):
         assert "Be new." in tenant.last_request().system
         send()
         assert "Be old." in tenant.last_request().system
-    assert refusal(browser.send("Hi", "t", skills=["helper"])) == (403, "forbidden")
+    for other in "helper", "helper@1":
+        assert refusal(browser.send("Hi", "t", skills=[other])) == (403, "forbidden")
+    token = ok(tenant.chat.post("/v1/client-tokens", {"skills": ["helper"]}), 201)
+    browser = Client(tenant.url, token["token"])
+    assert refusal(browser.send("Hi", token["session_id"], skills=[pinned])) == (403, "forbidden")
+
+
+@pytest.mark.once
+def test_a_version_brings_back_a_removed_tool_only_for_those_who_could_add_it(tenant):
+    for name in "kept", "removed":
+        tenant.tool(name)
+    tenant.save("connectors", id="bank", type="http", config={"baseUrl": tenant.tool_url("bank")})
+    old = tenant.skill(connectorIds=["bank"], collections=["pay"], client_tools=[{"name": "ask"}])
+    tenant.skill(toolNames=["kept"], connectorIds=[], collections=[], client_tools=[])
+    pinned = f"helper@{old['version']}"
+    tenant.save("agents", agent_id="desk", kind="hosted", skills=[pinned])
+
+    def offered(client, session, **fields):
+        client.say("Hi", session, **fields)
+        return set(tenant.last_request().tools)
+
+    everything = offered(tenant.admin, "a", skills=[pinned])
+    assert len(everything) == 5 and offered(tenant.chat, "b", skills=[pinned]) == {"kept"}
+    assert offered(tenant.chat, "c", agent="desk", skills=None) == everything
+    asked = {"skill": pinned, "tool": "removed"}
+    assert refusal(tenant.key(scopes=["call"]).post("/v1/calls", asked)) == (404, "tool_not_found")
+    token = ok(tenant.admin.post("/v1/client-tokens", {"skills": [pinned], "session_id": "t"}), 201)
+    assert offered(Client(tenant.url, token["token"]), "t") == {"kept"}
 
 
 @pytest.mark.once
