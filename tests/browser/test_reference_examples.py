@@ -30,6 +30,10 @@ def test_every_json_body_has_an_example_that_succeeds(tenant):
     tenant.tool("order", rules=[{"when": "true", "then": "confirm"}])
     ids["confirmCall"] = tenant.chat.say(script(use("order")), "ordering")["run_id"]
     ids |= {"rotateAgentToken": "example", "setProfile": "carol", "sendMcpMessage": "helper"}
+    ids |= {"backtestTool": "get_balance", "backtestConnector": "example"}
+    tenant.skill("locating", client_tools=[{"name": "locate"}])
+    waiting = tenant.chat.say(script(use("locate")), "locating", skills=["locating"])
+    ids |= {"sendToolResult": waiting["run_id"], "setFeedback": tenant.chat.say("Hi")["run_id"]}
     operations = [
         (path, method, operation)
         for path, methods in caller.get("/openapi.json").json()["paths"].items()
@@ -39,9 +43,11 @@ def test_every_json_body_has_an_example_that_succeeds(tenant):
     for path, method, operation in operations:
         name = operation["operationId"]
         body = operation["requestBody"]["content"]["application/json"]["example"]
+        if name == "sendToolResult":
+            body["tool_call_id"] = waiting["pending_approvals"][0]["tool_call_id"]
         path = path.replace("{id}", ids.get(name, "my-first-session"))
         answer = caller.http.request(method, path, json=body)
         statuses[name] = answer.is_success or answer.text
-        if name in ("approveCall", "rejectCall", "confirmCall", "queueRun"):
+        if name in ("approveCall", "rejectCall", "confirmCall", "sendToolResult", "queueRun"):
             caller.wait(answer.json()["id"])  # before a later example changes the provider
     assert len(statuses) > 15 and statuses == dict.fromkeys(statuses, True)

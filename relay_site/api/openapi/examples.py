@@ -1,4 +1,4 @@
-"""The request bodies that `/docs` offers, by operation. Each one succeeds as it is.
+"""The request bodies that `/docs` offers, by operation. Each succeeds with the right ids.
 
 Without one, the page fills every field with the word "string", which names no skill or model.
 An operation that has no required field needs no entry: its example is the empty object.
@@ -21,6 +21,8 @@ BODIES: dict[str, Json] = {
         "messages": [{"role": "user", "content": _PROMPT}],
     },
     "confirmCall": {"accept": True},
+    "sendToolResult": {"tool_call_id": "tc_…", "output": {"city": "Oslo"}},
+    "setFeedback": {"rating": 1, "comment": "That solved it."},
     "setProfile": {"plan": "premium"},
     "saveSkill": {"name": "example", "systemPrompt": "Answer briefly and politely."},
     "saveTool": {
@@ -34,6 +36,8 @@ BODIES: dict[str, Json] = {
         "type": "http",
         "config": {"baseUrl": "https://shop.example.com/api"},
     },
+    "backtestTool": {"rules": [{"when": "user.id == 'carol'", "then": "deny"}], "last": 1000},
+    "backtestConnector": {"requires_approval": True, "last": 1000},
     "saveAgent": {"agent_id": "example", "kind": "connected"},
     "saveProvider": {
         "name": "example",
