@@ -19,7 +19,9 @@ SYNTAX_ADVICE = (
     "or a text with `: ` that needs quotes."
 )
 
-_REFERENCE = re.compile(r"(?:\w+ )?\$\{(\w+)\}", re.ASCII)
+_REFERENCE = re.compile(r"\$\{(\w+)\}", re.ASCII)
+# These hold prose and no secrets, so a `${NAME}` in them is not read from the environment.
+_PROSE = ("skills", "evals", "description", "input_schema", "spec")
 
 
 class ConfigFile:
@@ -74,11 +76,13 @@ def _advice_on(problem: str) -> str:
 
 
 def _references(value: Any) -> Iterator[str]:
-    if isinstance(value, dict | list):
-        for each in value.values() if isinstance(value, dict) else value:
+    if isinstance(value, dict):
+        value = [each for key, each in value.items() if key not in _PROSE]
+    if isinstance(value, list):
+        for each in value:
             yield from _references(each)
-    elif isinstance(value, str) and (found := _REFERENCE.fullmatch(value)):
-        yield found[1]
+    elif isinstance(value, str):
+        yield from _REFERENCE.findall(value)
 
 
 def _line_of(node: Any, place: str) -> int:

@@ -232,6 +232,29 @@ def test_a_key_does_no_more_than_through_the_single_routes(tenant, shop):
 
 
 @pytest.mark.once
+def test_an_admin_key_from_before_the_scope_call_may_change_everything(tenant, reviewer):
+    admin = tenant.key(scopes=["chat", "approve", "manage"])
+    ok(post(tenant, configs.shop(tenant.tool_url("shop"), reviewer), client=admin))
+    ok(admin.post("/v1/settings", {"budget_usd": 99}))
+
+
+@pytest.mark.once
+def test_a_reference_is_filled_anywhere_in_a_secret_and_is_never_stored(tenant, tmp_path):
+    def document(secret):
+        provider = {"name": "Okta", "issuer": "https://id.example.com", "client_id": "relay"}
+        return {"identity_provider": provider | {"client_secret": secret}}
+
+    for text in "a${ONE}${UNSET}", "${ONE:-a}", "${my-secret}", "${{ secrets.ONE }}", "$ONE":
+        found = problems(post(tenant, document(text), {"ONE": "first"}))
+        assert list(found) == ["identity_provider.client_secret"], text
+    single = tenant.admin.post("/v1/identity-providers", document("a${ONE}")["identity_provider"])
+    assert list(problems(single)) == ["client_secret"]
+    (file := tmp_path / "relay.json").write_text(json.dumps(document("id=${ONE}:${TWO}")))
+    assert relay(tenant, "apply", file, ONE="first", TWO="\\1").returncode == 0
+    assert tenant.row.identity_providers.get().client_secret == "id=first:\\1"
+
+
+@pytest.mark.once
 def test_a_malformed_document_is_refused_with_the_place(tenant):
     tool = {"name": "a", "http": {"method": "GET", "url": tenant.tool_url("a")}}
     for document, place in [
@@ -294,7 +317,8 @@ def test_a_tool_copied_to_another_tenant_keeps_its_reviewers_and_headers(
 
 
 @pytest.mark.once
-def test_a_listed_tool_that_is_edited_and_posted_back_changes_only_that(tenant, shop):
+def test_a_listed_tool_that_is_edited_and_posted_back_changes_only_that(tenant, outsider, shop):
     listed = {each["name"]: each for each in tenant.admin.list("/v1/tools")}
+    assert "connector bank first" in outsider.admin.post("/v1/tools", listed["bank_transfer"]).text
     saved = ok(tenant.admin.post("/v1/tools", listed["bank_transfer"] | {"timeout_s": 5}))
     assert (saved["timeout_s"], saved["reviewers"]) == (5, listed["bank_transfer"]["reviewers"])

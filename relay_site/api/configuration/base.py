@@ -25,6 +25,7 @@ from sessions_app.lib.jsontext import Json
 from skills_app.configuration import service as configuration
 
 NOT_EXPANDED = "Relay does not fill it from its own environment, so give the value itself."
+MISSPELT = "Write a reference as ${NAME}, with only letters, digits and underscores in the name."
 
 
 class RowSerializer(NoUnknownFields, serializers.ModelSerializer):
@@ -100,14 +101,18 @@ class RowSerializer(NoUnknownFields, serializers.ModelSerializer):
         """Each reference gets the value that the caller gave for it, or else the stored secret."""
         given, values = self.context.get("secrets"), {}
         for place, text in references.texts_at(data, self.secret_paths(data)).items():
-            if not (name := references.name_in(text)):
+            if given is not None and references.has_misspelt_reference(text):
+                problems[".".join(place)] = [MISSPELT]
                 continue
-            try:
-                value = (given or {}).get(name) or self._stored(text, place, data)
-                values[place] = text.replace(f"${{{name}}}", value)
-            except LookupError as why:
-                advice = NOT_EXPANDED if given is None else f"Set {name}."
-                problems[".".join(place)] = [f"The secret {name} is missing{why}. {advice}"]
+            found = {}
+            for name in references.REFERENCE.findall(text):
+                try:
+                    found[name] = (given or {}).get(name) or self._stored(text, place, data)
+                except LookupError as why:
+                    advice = NOT_EXPANDED if given is None else f"Set {name}."
+                    problem = f"The secret {name} is missing{why}. {advice}"
+                    problems.setdefault(".".join(place), []).append(problem)
+            values[place] = references.filled(text, found)
         return references.with_texts(data, values)
 
     def _stored(self, text: str, path: Path, data: Json) -> str:

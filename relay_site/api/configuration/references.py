@@ -15,16 +15,21 @@ from skills_app.tools.connectors.base import object_at
 
 Path = tuple[str, ...]
 
-# A scheme may come before it, as in `Bearer ${TOKEN}`.
-_REFERENCE = re.compile(r"(?:\w+ )?\$\{(\w+)\}", re.ASCII)
+# It may be a part of the secret, as in `Bearer ${TOKEN}`.
+REFERENCE = re.compile(r"\$\{(\w+)\}", re.ASCII)
+# The spellings of shells and CI systems, such as `$TOKEN` and `${TOKEN:-none}`.
+_OTHER_SPELLING = re.compile(r"\$\{(?!\w+\})|(?:\A| )\$[A-Z][A-Z0-9_]*\Z", re.ASCII)
 # The fields that decide where a secret is sent, and those whose keys only look like such fields.
 _ADDRESS = re.compile(r"url\Z|\Aissuer\Z|\Atype\Z", re.IGNORECASE)
 _FREE_FORM = ("input_schema", "bind", "lookups", "spec")
 
 
-def name_in(text: str) -> str | None:
-    """The name that the text refers to, if it is a reference."""
-    return found[1] if (found := _REFERENCE.fullmatch(text)) else None
+def has_misspelt_reference(text: str) -> bool:
+    return bool(_OTHER_SPELLING.search(text))
+
+
+def filled(text: str, values: dict[str, str]) -> str:
+    return REFERENCE.sub(lambda found: values.get(found[1], found[0]), text)
 
 
 def names_for(place: Path) -> tuple[str, str]:
@@ -74,5 +79,5 @@ def _addresses(body: Json, path: Path = ()) -> Iterator[tuple[Path, Any]]:
     for key, value in body.items():
         if isinstance(value, dict) and key not in _FREE_FORM:
             yield from _addresses(value, (*path, key))
-        elif isinstance(value, str) and _ADDRESS.search(key) and not name_in(value):
+        elif isinstance(value, str) and _ADDRESS.search(key) and not REFERENCE.search(value):
             yield (*path, key), value

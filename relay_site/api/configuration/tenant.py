@@ -18,17 +18,20 @@ from sessions_app.models import IdentityProvider, Scope, Tenant
 from skills_app.configuration import service as configuration
 from skills_app.models import GroupMapping
 
+# An admin key from before the scope `call` has these, and reaches every tool through `chat`.
+ADMIN_SCOPES = {Scope.CHAT.value, Scope.APPROVE.value, Scope.MANAGE.value}
+
 
 class AdminsSerializer(RowSerializer):
     """For what only an admin may change. Whoever controls sign-in can issue any key."""
 
     @classmethod
     def require_right_to_change(cls, caller: Caller) -> None:
-        if lacking := set(Scope.values) - caller.scopes:
+        if lacking := ADMIN_SCOPES - caller.scopes:
             raise RelayError(
                 "forbidden",
-                "Changing the tenant's settings or its sign-in needs a key with every scope. "
-                f"This one lacks {', '.join(sorted(lacking))}.",
+                "Changing the tenant's settings or its sign-in needs a key with the scopes chat, "
+                f"approve and manage. This one lacks {', '.join(sorted(lacking))}.",
             )
 
 

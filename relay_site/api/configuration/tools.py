@@ -153,6 +153,9 @@ class Tools(Configure):
                 return Response(listed)
             if not self.existing().exists():
                 raise invalid("name", "This tool has the settings of its connector or its code.")
+        elif (slug := self.data.get("connector_id")) and not self.existing().exists():
+            problem = f"Save the connector {slug!s:.100} first, so that it discovers this tool."
+            raise invalid("connector_id", problem)
         return super().create(request)
 
     def existing(self) -> QuerySet[Any]:
