@@ -6,7 +6,7 @@ from typing import Any
 from django.core.exceptions import ValidationError
 
 from skills_app.catalog import Catalog, live_tools
-from skills_app.configuration.shared_catalog import stored_catalog
+from skills_app.configuration.shared_catalog import is_in_batch, stored_catalog
 from skills_app.models import Connector, DiscoveredTool, ReviewerGroup, Tool
 from skills_app.models.tools import ToolSource
 from skills_app.tools.base import Policy, ToolSpec
@@ -41,7 +41,7 @@ def specs_of(row: ToolSource) -> list[ToolSpec]:
 
 
 def known_in(catalog: Catalog) -> Known:
-    return Known({name: tool.spec for name, tool in catalog.tools.items()}, catalog.reviewer_groups)
+    return Known(catalog.specs, catalog.reviewer_groups)
 
 
 def problems_in(row: ToolSource, policy: Policy | None = None) -> list[Problem]:
@@ -76,6 +76,8 @@ def check_policy(row: ToolSource, stored: Any) -> None:
 
 def _has_malformed_field(row: ToolSource, stored: ToolSource | None) -> bool:
     """A form that has such a field reports it, and the policy is checked once it is corrected."""
+    if is_in_batch():
+        return False  # Its rows' fields were checked before the tenant was locked.
     read = {"input_schema", *Policy.__struct_fields__}
     names = {field.name for field in row._meta.fields}
     changed = {name for name in names & read if getattr(row, name) != getattr(stored, name, None)}

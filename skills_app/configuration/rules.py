@@ -3,6 +3,7 @@
 A rule about one value alone is a validator on the model's field.
 """
 
+from collections import ChainMap
 from collections.abc import Callable
 from typing import Any
 
@@ -116,7 +117,7 @@ def _config_fits_its_type(connector: Connector, stored: Connector | None) -> Non
 def _tool_names_are_free(source: Tool | Connector, stored: Any) -> None:
     catalog, field = stored_catalog(source.tenant), "name" if isinstance(source, Tool) else "slug"
     of_clients = {name for skill in catalog.skills.values() for name in _client_tool_names(skill)}
-    sources = dict.fromkeys(of_clients) | catalog.sources
+    sources = ChainMap(catalog.sources, dict.fromkeys(of_clients))
     # In a batch the row is saved already, so the catalog may have it in the place of another.
     hidden = of_clients | catalog.repeated_names if stored is None else ()
     for tool in live_tools(source):

@@ -15,6 +15,10 @@ def stored_catalog(tenant: Tenant) -> Catalog:
     return _shared.get() or Catalog(tenant)
 
 
+def is_in_batch() -> bool:
+    return _shared.get() is not None
+
+
 @contextmanager
 def checking_together(tenant: Tenant) -> Iterator[Catalog]:
     """Load the catalog once for all checks in the block, which must change nothing."""
