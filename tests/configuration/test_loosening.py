@@ -91,3 +91,48 @@ def test_indirect_loosening_is_marked(tenant, shop):
     assert "budget_usd" in marks(tenant, {"settings": {"required_provider": "own"}})[""]
     apply(tenant, edited(shop, *FINANCE, "members", []))
     assert "gains" in marks(tenant, shop)["finance"]
+
+
+def test_another_way_to_a_guarded_address_is_marked(tenant, shop):
+    base, schema = tenant.tool_url("shop"), {"properties": {"id": {}}}
+
+    def marks_of_tool(url, method="POST"):
+        tool = {"name": "new", "input_schema": schema, "http": {"method": method, "url": url}}
+        return marks(tenant, {"tools": [tool]}).get("new", "")
+
+    for path in "/refunds/", "/Refunds?via=new", "/refunds#new":
+        assert "address of refund" in marks_of_tool(base + path), path
+    assert "address of bank_transfer" in marks_of_tool(f"{base}/transfers")
+    assert marks_of_tool(f"{base}/refunds/{{id}}") == marks_of_tool(f"{base}/refunds", "GET") == ""
+    general = {"id": "any", "type": "http", "config": {"baseUrl": base}}
+    assert "address of refund" in marks(tenant, {"connectors": [general]})["any"]
+    apply(tenant, {"connectors": [general | {"redact": ["card"]}]})
+    assert "address of call_any" in marks_of_tool(f"{base}/cards", "GET")
+
+
+def test_a_new_entry_is_marked_if_it_opens_something(tenant, shop):
+    apply(
+        tenant, {"skills": [{"name": "own", "toolNames": ["the_order"], "allowed_apps": ["web"]}]}
+    )
+    silent = {"id": "silent", "type": "mcp", "config": {"url": tenant.tool_url("no-mcp")}}
+    pays = {"name": "pays", "toolNames": ["refund"]}
+    found = marks(
+        tenant,
+        {
+            "connectors": [silent | {"requires_approval": False}],
+            "skills": [
+                pays,
+                {"name": "paid", "versions": {"4": {"toolNames": ["refund"]}}},
+                {"name": "wider", "toolNames": ["the_order"]},
+                {"name": "gated", "toolNames": ["bank_transfer"]},
+                {"name": "as_narrow", "toolNames": ["the_order"], "allowed_apps": ["web"]},
+            ],
+            "agents": [
+                {"agent_id": "pinned", "kind": "hosted", "skills": ["paid@4"]},
+                {"agent_id": "open", "kind": "hosted", "skills": ["own"]},
+            ],
+            "webhooks": [{"name": "copy", "url": tenant.tool_url("copy")}],
+        },
+    )
+    assert found.keys() == {"silent", "pays", "pinned", "wider", "open", "copy"}
+    assert "refund, which can change data" in found["pinned"] and "more apps" in found["open"]

@@ -86,6 +86,7 @@ _TESTS: dict[str, dict[str, Test]] = {
     | {"requires_second_factor": _dropped, "required_provider": _dropped},
 }
 _NEW = {
+    "webhook": "It sends the tenant's events to a new address.",
     "identity_provider": "It is a new way to sign in.",
     "group_mapping": "It gives a role to everyone in the provider's group.",
 }
@@ -95,7 +96,7 @@ def reasons(kind: str, old: Json | None, new: Json | None, changed: list[str]) -
     if old and not new and old.get("guardrails"):
         return ["Its guardrails no longer apply."]
     if not (old and new):
-        return [_NEW[kind]] if new and kind in _NEW else []
+        return [_NEW[kind]] if new and kind in _NEW and new.get("enabled", True) else []
     if kind not in _TESTS:
         return []  # Such rows have no say in what a run may do.
     tests = _TESTS[kind]

@@ -1,8 +1,10 @@
 """The plan: what applying a document changes, and which of those changes loosen something."""
 
 from dataclasses import dataclass
+from itertools import chain
 
 from relay_site.api.as_code import loosening
+from relay_site.api.as_code.exposure import exposed_tools
 from relay_site.api.as_code.reading import title_of
 from relay_site.api.as_code.sections import Entry, Key, Section
 from relay_site.api.as_code.tool_changes import loosened_tools
@@ -22,7 +24,8 @@ def plan_of(changes: list[Change], before: Catalog, after: Catalog) -> Json:
     shown = {(each.section.noun, each.key): _shown(each) for each in changes}
     # The entry for a discovered tool's own settings, by the tool's name.
     own = {str((e.new or e.old).row): e.key for e in changes if e.section.noun == "discovered_tool"}  # type: ignore[union-attr]
-    for kind, key, name, reason in loosened_tools(before, after) if after is not before else ():
+    findings = chain(loosened_tools(before, after), exposed_tools(before, after))
+    for kind, key, name, reason in findings if after is not before else ():
         if kind == "connector" and name in own:
             kind, key = "discovered_tool", own[name]
         elif kind == "connector" and name:

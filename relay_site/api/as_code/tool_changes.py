@@ -7,6 +7,7 @@ renamed tool, a changed lookup tool, and a tool that inherits a looser policy fr
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import islice
 
 from relay_site.api.as_code.sections import Key
 from skills_app.catalog import Catalog
@@ -16,6 +17,11 @@ from skills_app.tools.base import LiveTool
 
 # The kind and the key of the entry that a finding belongs to, the tool's name, and the finding.
 Finding = tuple[str, Key, str, str]
+
+ANY_METHOD = "*"
+MAX_TWINS = 10
+# An HTTP tool's target is `POST url`, and that of a connector's operation is `base POST /path …`.
+_HTTP_TARGET = re.compile(r"(?:(?P<base>\S+) )?(?P<method>[A-Z]{3,7}) (?P<rest>\S+)")
 
 
 def loosened_tools(before: Catalog, after: Catalog) -> Iterator[Finding]:
@@ -31,15 +37,29 @@ def loosened_tools(before: Catalog, after: Catalog) -> Iterator[Finding]:
         old, new = before.connectors[slug].policy, after.connectors[slug].policy
         for reason in (*loosened_by(old, new, writes=True), *loosened_by(old, new, writes=False)):
             yield "connector", (slug,), "", reason
+    for slug in after.connectors.keys() - before.connectors.keys():
+        # Its server may not have answered, so there may be no tools to judge it by.
+        if (row := after.connectors[slug]).lets_writes_pass and row not in after.sources.values():
+            yield "connector", (slug,), "", "Its tools may change data without approval."
+
+
+def can_write_unapproved(tool: LiveTool) -> bool:
+    policy = tool.spec.policy
+    has_only_rule = bool(policy.approval_rule and not policy.requires_approval)
+    return tool.spec.effects != "none" and (policy.requires_approval is False or has_only_rule)
 
 
 class _Comparison:
     def __init__(self, before: Catalog, after: Catalog) -> None:
         self._before, self._after = before, after
         self._has_new_tools = bool(after.tools.keys() - before.tools.keys())
-        self._by_address: dict[str, list[LiveTool]] = defaultdict(list)
+        self._by_address: dict[tuple[str, str], list[LiveTool]] = defaultdict(list)
+        self._general: list[tuple[str, LiveTool]] = []  # Each `call_<id>`, with its base URL.
         for tool in before.tools.values():
-            self._by_address[_address(tool)].append(tool)
+            method, url = _address(tool)
+            self._by_address[method, url].append(tool)
+            if method == ANY_METHOD:
+                self._general.append((url, tool))
         # For each tool, those whose policy looks it up, and those whose expressions quote its name.
         self._readers: dict[str, list[str]] = defaultdict(list)
         self._watchers: dict[str, list[str]] = defaultdict(list)
@@ -60,7 +80,7 @@ class _Comparison:
         elif old:
             yield from self._removed(old)
         if (readers := self._readers.get(name)) and old and self._answers_differently(name):
-            yield f"It changes, and the policy of {_some(readers)} relies on it as a lookup."
+            yield f"It changes, and the policy of {listed(readers)} relies on it as a lookup."
 
     def _answers_differently(self, name: str) -> bool:
         old, new = self._before.tools[name], self._after.tools.get(name)
@@ -69,18 +89,21 @@ class _Comparison:
         return (old.spec.policy, old.spec.input_schema) != (new.spec.policy, new.spec.input_schema)
 
     def _added(self, tool: LiveTool) -> Iterator[str]:
-        policy = tool.spec.policy
-        is_open = policy.requires_approval is False or (
-            policy.approval_rule and not policy.requires_approval
-        )
-        if tool.spec.effects != "none" and is_open:
+        if can_write_unapproved(tool):
             yield "It is new, and can change data without approval."
-        for twin in self._by_address.get(_address(tool), [])[:10]:
-            reasons = list(_loosened(twin, tool, is_same_tool=False))
-            if twin.spec.policy.limits:
-                reasons.append("Its calls do not count towards that tool's limits.")
+        bypassed = ((twin, _bypassed(twin, tool)) for twin in self._twins_of(tool))
+        for twin, reasons in islice((each for each in bypassed if each[1]), MAX_TWINS):
             for each in reasons:
-                yield f"It has the address of {twin.spec.name}. {each}"
+                yield f"It reaches the address of {twin.spec.name}. {each}"
+
+    def _twins_of(self, tool: LiveTool) -> list[LiveTool]:
+        """The earlier tools that can send the same request. A `call_<id>` can send any."""
+        method, url = address = _address(tool)
+        if method == ANY_METHOD:
+            known = self._by_address.items()
+            return [each for (_, other), tools in known if _is_under(other, url) for each in tools]
+        general = [each for base, each in self._general if _is_under(url, base)]
+        return self._by_address.get(address, []) + general
 
     def _removed(self, tool: LiveTool) -> Iterator[str]:
         if not self._has_new_tools:
@@ -91,22 +114,42 @@ class _Comparison:
         elif tool.spec.expressions or policy.redact or policy.reviewers or policy.requires_approval:
             yield "If a new tool takes its place, check that it has the same policy."
         if watchers := self._watchers.get(tool.spec.name):
-            yield f"The policy of {_some(watchers)} looks for its name in `session.tools`."
+            yield f"The policy of {listed(watchers)} looks for its name in `session.tools`."
 
 
-def _loosened(old: LiveTool, new: LiveTool, *, is_same_tool: bool = True) -> Iterator[str]:
+def _loosened(old: LiveTool, new: LiveTool) -> Iterator[str]:
     if old.spec.effects != "none" and new.spec.effects not in (old.spec.effects, "some"):
         yield "It could change data, and now counts as read-only."
-    elif is_same_tool and old.spec.effects == "none" != new.spec.effects:
+    elif old.spec.effects == "none" != new.spec.effects:
         yield "It was read-only, and can now change data."
     yield from loosened_by(old.spec.policy, new.spec.policy, writes=old.spec.effects != "none")
 
 
-def _address(tool: LiveTool) -> str:
-    """Where its calls go, whatever its parameters are called."""
-    return re.sub(r"\{[^{}/]*\}", "{}", tool.target)
+def _bypassed(old: LiveTool, new: LiveTool) -> list[str]:
+    """The parts of the old tool's policy that a call avoids by going through the new one."""
+    writes = "none" not in (old.spec.effects, new.spec.effects)
+    reasons = list(loosened_by(old.spec.policy, new.spec.policy, writes=writes))
+    if old.spec.policy.limits:
+        reasons.append("Its calls do not count towards that tool's limits.")
+    return reasons
 
 
-def _some(names: list[str]) -> str:
+def _address(tool: LiveTool) -> tuple[str, str]:
+    """The method and the URL of its calls, without what a server may ignore in them."""
+    if tool.spec.effects == "by_method":
+        method, url = ANY_METHOD, tool.target
+    elif found := _HTTP_TARGET.match(tool.target):
+        method, url = found["method"], (found["base"] or "").rstrip("/") + found["rest"]
+    else:
+        return "", tool.target
+    path = re.split(r"[?#]", url)[0]
+    return method, re.sub(r"\{[^{}/]*\}", "{}", path).rstrip("/").lower()
+
+
+def _is_under(url: str, base: str) -> bool:
+    return f"{url}/".startswith(f"{base}/")
+
+
+def listed(names: list[str]) -> str:
     more = f" and {len(names) - 3:,} more" if len(names) > 3 else ""
     return ", ".join(names[:3]) + more
