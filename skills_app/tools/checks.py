@@ -4,6 +4,7 @@ A check that is certain to be cheap runs here. Any other runs in a child process
 """
 
 import asyncio
+from contextvars import ContextVar
 from typing import Any
 
 from sessions_app.lib import jsontext
@@ -24,6 +25,8 @@ TOO_COSTLY = "input: checking it against the tool's schema took too long"
 
 # A check can keep a processor busy for all of its time, so a tenant has one running at most.
 _turns = Shares(1)
+# A process that serves nobody else sets this, so that a plain loop costs it no trip to a child.
+is_alone = ContextVar("is alone", default=False)
 
 
 async def problem_with(input: Json, spec: ToolSpec, tenant_id: int) -> str | None:
@@ -78,7 +81,11 @@ async def values_of(expressions: list[str], variables: Json, tenant_id: int) -> 
         return []
     used = frozenset().union(*map(rules.variables_of, expressions))
     text = jsontext.dumps({name: variables[name] for name in used & variables.keys()})
-    if len(text) < SMALL_FACTS and not any(map(rules.has_loop, expressions)):
+    if is_alone.get():
+        runs_here = len(text) < SMALL_INPUT and not any(map(rules.may_explode, expressions))
+    else:
+        runs_here = len(text) < SMALL_FACTS and not any(map(rules.has_loop, expressions))
+    if runs_here:
         return rules.evaluate(expressions, text)
     unknown = [None] * len(expressions)
     return await _in_child(tenant_id, "rules:evaluate", expressions, text, otherwise=unknown)

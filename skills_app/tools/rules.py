@@ -73,6 +73,13 @@ def has_loop(expression: str) -> bool:
 
 
 @functools.lru_cache(4096)
+def may_explode(expression: str) -> bool:
+    """Whether it has several loops, which may be nested, or a `map`, which builds new values."""
+    loops = [each[0] for each in _LOOP.finditer(expression)]
+    return len(loops) > 1 or any(each.startswith("map") for each in loops)
+
+
+@functools.lru_cache(4096)
 def variables_of(expression: str) -> frozenset[str]:
     """The names that a valid expression uses, including those of its loops' variables."""
     return frozenset(_cel().compile(expression).variables())

@@ -1,5 +1,6 @@
 """A backtest says what a proposed policy would have done to the stored calls."""
 
+import asyncio
 import itertools
 import json
 
@@ -7,6 +8,7 @@ import pytest
 
 from relay_site.admin.base.rendering import url_of
 from runs_app.models import ToolCall
+from skills_app.tools import checks
 from tests.support.client import ok, refusal
 from tests.support.configs import SPEC
 from tests.support.pages import Visitor
@@ -151,3 +153,19 @@ def test_the_editor_backtests_a_connector_and_a_discovered_tool(tenant):
         url = admin.post(address + query, requires_approval="True").response.json()["url"]
         until(lambda url=url: not admin.get(url).soup.select("[data-running]"))
         assert f"sent these {count} to reviewers" in admin.get(url)
+
+
+@pytest.mark.once
+def test_a_backtest_leaves_to_a_child_only_the_loops_that_may_explode(monkeypatch):
+    async def in_child(*job, otherwise):
+        return ["child"]
+
+    async def value_of(expression, *, is_alone=True):
+        checks.is_alone.set(is_alone)
+        return (await checks.values_of([expression], {"input": [1, 2]}, 0))[0]
+
+    monkeypatch.setattr(checks, "_in_child", in_child)
+    assert asyncio.run(value_of("input.exists(x, x == 2)")) is True
+    assert asyncio.run(value_of("input.exists(x, x == 2)", is_alone=False)) == "child"
+    for costly in "input.all(x, input.all(y, x > y))", "input.map(x, input) == []":
+        assert asyncio.run(value_of(costly)) == "child"

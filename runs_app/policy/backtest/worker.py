@@ -11,6 +11,7 @@ from runs_app.policy.backtest import history
 from runs_app.policy.backtest.jobs import Job
 from runs_app.policy.backtest.replay import Replay
 from runs_app.policy.backtest.tally import Tally
+from skills_app.tools import checks
 from skills_app.tools.base import Policy, ToolSpec
 from skills_app.tools.sandbox import pool
 
@@ -19,6 +20,7 @@ PROGRESS_SECONDS = 0.5
 
 def run(request: bytes) -> None:
     job = msgspec.json.decode(request, type=Job)
+    checks.is_alone.set(True)
     with asyncio.Runner() as runner:  # Queries are made between the runs of its loop.
         try:
             _Worker(job, runner).run()
