@@ -17,7 +17,7 @@ from benchmarks.rig import RAISED_LIMITS, Rig, pinned_rig
 from tests.fuzz.socket_frames import Sockets
 from tests.support.tenant import Tenant
 
-from . import bodies, cursors, documents, mcp_messages, specs, streams
+from . import attachments, bodies, cursors, documents, mcp_messages, specs, streams
 from .watch import Case, Watch
 
 
@@ -41,6 +41,7 @@ PARTS = {
     "mcp": Part(mcp_messages.cases, 1000, 3),
     "streams": Part(streams.cases, 200, 3),
     "documents": Part(documents.cases, 200, 5),
+    "attachments": Part(attachments.cases, 200, 5),
     "specs": Part(specs.cases, 300, 20),
 }
 
