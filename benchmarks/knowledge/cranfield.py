@@ -18,7 +18,7 @@ from ..figures import Figure
 from ..rig import Relay
 
 DEPTH = 10
-PASSAGES = 50  # Enough to reach ten documents, since a long abstract has several passages.
+PASSAGES = 50  # Enough to reach ten abstracts, since a long one has several passages.
 PARTS = {"held-out": slice(1, None, 2), "tuning": slice(0, None, 2), "all": slice(None)}
 
 
@@ -60,17 +60,15 @@ def by_relay(library: Library, question: str, mode: str) -> list[int]:
     answer = library.search(question, mode=mode, limit=PASSAGES)
     if answer["warning"]:
         raise RuntimeError(answer["warning"])
-    names = dict.fromkeys(passage["document"] for passage in answer["data"])
-    return [int(name.removesuffix(".txt")) - 1 for name in names]
+    return list(dict.fromkeys(int(passage["place"]) - 1 for passage in answer["data"]))
 
 
 def cranfield(relay: Relay, folder: Path) -> list[Figure]:
     abstracts, questions = texts(folder / "cran.all.1400"), texts(folder / "cran.qry")
     labels, library = judgements(folder / "cranqrel"), Library(relay.tenant)
     found = {"bm25s": by_bm25s(abstracts, questions)}
-    files = {f"{number}.txt": text for number, text in enumerate(abstracts, 1) if text}
-    for document in [ok(library.send(name, text), 201) for name, text in files.items()]:
-        library.settled(document, ["ready"], deadline=900)
+    book = "".join(f"# {number}\n\n{text}\n\n" for number, text in enumerate(abstracts, 1) if text)
+    library.settled(ok(library.send("abstracts.md", book), 201), ["ready"], deadline=900)
     library.search("This loads the model.")
     for mode in "text", "vector", "hybrid":
         found[mode] = [by_relay(library, question, mode) for question in questions]

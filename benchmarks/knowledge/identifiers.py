@@ -7,6 +7,7 @@ from statistics import mean
 
 from tests.support.library import Library
 
+from ..caller import Json
 from ..figures import Figure
 from ..rig import Relay
 from .handbook import FILES
@@ -31,6 +32,11 @@ SHAPES: list[Callable[[], str]] = [
 ]
 
 
+def cells(answer: Json) -> list[str]:
+    rows = [row for passage in answer["data"] for row in passage["text"].splitlines()]
+    return [cell.strip() for row in rows for cell in row.split("|")]
+
+
 def identifiers(relay: Relay) -> list[Figure]:
     by_shape = [sorted({shape() for _ in range(ROWS)}) for shape in SHAPES]
     rows = [f"{each},washer,{draw.randrange(500)}" for shape in by_shape for each in shape]
@@ -44,7 +50,7 @@ def identifiers(relay: Relay) -> list[Figure]:
 
     def share_found(mode: str, limit: int) -> float:
         return mean(
-            f"| {each} |" in str(library.search(sentence.format(each), mode=mode, limit=limit))
+            each in cells(library.search(sentence.format(each), mode=mode, limit=limit))
             for each, sentence in asked
         )
 

@@ -6,23 +6,24 @@ from runs_app.engine.replay import replayed
 from runs_app.engine.windows import Window
 from sessions_app.lib.jsontext import Json
 from sessions_app.parts import parts_of, text_of
-from skills_app.knowledge.search import Conversation
+from skills_app.knowledge.search import Conversation, Exchange
 
-MAX_PROMPTS = 12
+MAX_EXCHANGES = 12
 
 
 def conversation_of(window: Window, history: Sequence[Json]) -> Conversation:
     """Only what the model still sees counts, so replaced and withdrawn turns are left out."""
-    prompts: list[str] = []
+    exchanges: list[Exchange] = []
     answer = ""
     for role, text in _newest_first(window, history):
-        if role == "user":
-            prompts.append(text)
-        elif role == "assistant" and not prompts:
+        if role == "assistant":
             answer = answer or text
-        if len(prompts) == MAX_PROMPTS:
-            break
-    return Conversation(prompts, answer)
+        elif role == "user":
+            exchanges.append(Exchange(text, answer))
+            answer = ""
+            if len(exchanges) == MAX_EXCHANGES:
+                break
+    return exchanges
 
 
 def _newest_first(window: Window, history: Sequence[Json]) -> Iterator[tuple[str, str]]:

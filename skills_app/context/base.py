@@ -22,7 +22,7 @@ class Question:
     payload: str = ""  # The JSON that an app sent along with the message.
     payer: Payer = NO_PAYER
     # Gives what was said before. It is a function, so that only a source that needs it pays for it.
-    conversation: Callable[[], Conversation] = Conversation
+    conversation: Callable[[], Conversation] = tuple
 
     @property
     def prompt(self) -> str:

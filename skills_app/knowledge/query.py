@@ -18,7 +18,7 @@ _SMALL_TALK = re.compile(
     r"|你好|您好|请问|請問|谢谢|謝謝|こんにちは|教えて|ください|안녕하세요",
     re.IGNORECASE,
 )
-_WORD_IN_SENTENCE = re.compile(r"(?<=[\w,] )\w{2,}")
+_WORD_IN_SENTENCE = re.compile(r"(?<=[\w,:] )[*\"'(\u201c]{0,3}(\w{2,})")
 
 T = TypeVar("T")
 

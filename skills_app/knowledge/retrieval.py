@@ -53,7 +53,7 @@ async def retrieve(
     def find() -> list[Json]:
         uses_words = mode != "vector" or vector is None
         found = Candidates(indexes, embedder.space, vector)
-        ranked = rank(found, parse(query if uses_words else ""), conversation or Conversation())
+        ranked = rank(found, parse(query if uses_words else ""), conversation or ())
         exact = 0 if conversation is None else sum(each.is_exact for each in ranked)
         return _passages(tenant_id, ranked[: max(limit, exact)])
 

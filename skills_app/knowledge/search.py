@@ -19,11 +19,13 @@ class Results(NamedTuple):
     warning: str = ""
 
 
-class Conversation(NamedTuple):
-    """What came before a message, from which a follow-up takes its subject."""
+class Exchange(NamedTuple):
+    prompt: str
+    answer: str
 
-    prompts: Sequence[str] = ()  # The user's earlier messages, with the newest first.
-    answer: str = ""  # The answer to the newest.
+
+# What came before a message, with the newest first. A follow-up takes its subject from it.
+Conversation = Sequence[Exchange]
 
 
 async def search(

@@ -52,7 +52,8 @@ def test_follow_ups_keep_the_subject_until_it_changes(shop):
 
 
 def test_a_new_subject_gets_what_it_would_get_alone(shop):
-    for at, prompt in enumerate(["Is shipping free?", "Hello", "Is it true that Gala is red?"]):
+    prompts = "Is shipping free?", "Hello", "Is it true that Gala is red?", "Tell me a joke"
+    for at, prompt in enumerate([*prompts, "My parcel got lost last week, where is it?"]):
         alone = ask(shop, prompt, session=f"alone{at}")
         assert ask(shop, "Tell me about the Brisa toaster", prompt, session=f"s{at}") == alone
 
@@ -77,9 +78,19 @@ def test_so_do_follow_ups_in_other_languages(library, tenant, section, opening, 
             assert ask(tenant, prompt)[0] == f"{name} > {heading}"
 
 
+def test_a_follow_up_in_another_language_than_the_documents_gets_the_subject(shop):
+    for at, prompt in enumerate(["它的保修期是多久", "Wie lange gilt die Garantie?"]):
+        found = ask(shop, "Brisa", prompt, session=f"s{at}")
+        assert found and all(place.startswith("Brisa") for place in found)
+
+
 def test_the_subject_may_come_from_a_clients_history_or_from_an_answer(shop):
-    for opening, answer in ("Tell me about the Faro", "Gladly."), ("Any tips?", "Buy the Faro."):
-        said = [("user", opening), ("assistant", answer), ("user", "How long is its warranty?")]
+    for opening, answer in (
+        ("Tell me about the Faro", "Gladly."),
+        ("Any tips?", "Buy the **Faro**."),
+    ):
+        said = [("user", opening), ("assistant", answer), ("user", "And the price?")]
+        said += [("assistant", "35 euros."), ("user", "How long is its warranty?")]
         messages = [{"role": role, "content": content} for role, content in said]
         body = {"model": shop.chat.defaults["skills"][0], "messages": messages}
         ok(shop.chat.post("/v1/chat/completions", body))
