@@ -3,7 +3,7 @@
 import json
 
 from . import formats, media
-from .dialects import dialect_of
+from .dialects import Dialect, dialect_of
 from .rules import TOOL_NAME, is_draft_2020_12
 
 FIELDS = {"model", "messages", "tools", "stream", "stream_options", "max_tokens", "response_format"}
@@ -63,7 +63,9 @@ def message_problem(message, dialect):
         return "messages: tool_calls is empty"
     if any(set(call) - CALL_FIELDS - dialect.call_fields for call in message.get("tool_calls", [])):
         return "tool_calls: unknown field"
-    kinds = (str, list) if dialect.takes_cache_marks or message["role"] == "user" else str
+    is_openai = type(dialect) is Dialect  # It also takes a tool's result as a list of text parts.
+    roles_with_parts = ("user", "tool") if is_openai else ("user",)
+    kinds = (str, list) if dialect.takes_cache_marks or message["role"] in roles_with_parts else str
     if not (isinstance(message["content"], kinds) or message.get("tool_calls")):
         return "messages: content must be text"
     return next(filter(None, map(call_problem, message.get("tool_calls", []))), None)

@@ -1,0 +1,1 @@
+"""The manual's LangGraph and OpenAI Agents SDK examples, run with the real libraries."""
