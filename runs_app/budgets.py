@@ -26,6 +26,7 @@ BYTES_PER_TOKEN = 2
 ADVANCE_BYTES = 2**18
 
 USER_ACCOUNTS = "user/"
+_SUMS = (*Usage.COUNTS, *Usage.REPORTED)
 _NAMES = {"all": "The tenant's budget", "operator": "The operator's cap for this tenant"}
 
 _ACCOUNTS = f"""
@@ -164,14 +165,14 @@ def add_usage(charges: Iterable[tuple[str, Row]]) -> None:
     def add(model: type[Usage | UserUsage], row: Row) -> None:
         key = (row["app_id"], row["day"], row["model"], row["skill"], row.get("user_digest"))
         before = totals[model].get(key, {})
-        totals[model][key] = row | {name: row[name] + before.get(name, 0) for name in Usage.COUNTS}
+        totals[model][key] = row | {name: row.get(name, 0) + before.get(name, 0) for name in _SUMS}
 
     for user_id, row in charges:
         add(Usage, row)
         if user_id:
             add(UserUsage, row | {"user_digest": digest_of_user(row["tenant_id"], user_id)})
     for model, rows in totals.items():
-        bulk.insert(model, list(rows.values()), or_add=Usage.COUNTS)
+        bulk.insert(model, list(rows.values()), or_add=_SUMS)
 
 
 class Accounts:

@@ -64,6 +64,12 @@ class AgentReply(NamedTuple):
     metadata: Json
 
 
+class UsageReport(NamedTuple):
+    model: str
+    tokens: dict[str, int]  # by the name of each count
+    id: str  # Empty if the agent gave none.
+
+
 Ending = AgentReply | RelayError
 
 

@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from runs_app.budgets import OpenCall, Reservation
-from runs_app.events.types import Done, Entry, Error, RunEvent, Text
+from runs_app.events.types import Done, Entry, Error, ModelCall, RunEvent, Text
 from runs_app.limits import LimitCheck, LimitResult
 from runs_app.models import Approval, Run, ToolCall
 from runs_app.models.usage import totals
@@ -66,6 +66,9 @@ class WriteBatch:
     reservation: Reservation | None = None
     closes_approvals: bool = False
     erases_user_tokens: bool = False
+    ends_run: bool = False
+    parent_id: str | None = None
+    may_have_children: bool = False
 
 
 class Fenced(Exception):
@@ -107,6 +110,7 @@ class Journal:
             reservation,
         )
         batch.app_id, batch.user_id = self.run.app_id, self.run.user_id
+        batch.parent_id, batch.may_have_children = self.run.parent_id, self.run.may_have_children
         self.run.fencing_token = new_fencing_token()
         batch.run = bulk.row(self.run, _PROGRESS)
         return batch
@@ -196,17 +200,7 @@ class Journal:
             return
         call: OpenCall = run.open_call
         counts, model = call["counts"], call["model"]
-        for name, count in counts.items():
-            setattr(run, name, getattr(run, name) + count)
-        day = datetime.now(UTC).date().isoformat()
-        row = {
-            "tenant_id": run.tenant_id,
-            "day": day,
-            "model": model,
-            "skill": run.skill,
-            "app_id": run.app_id,
-        }
-        self._batch.charges.append((call["accounts"], run.reserved, row | counts))
+        self._batch.charges.append((call["accounts"], run.reserved, self._add_usage(model, counts)))
         run.reserved = run.open_call = None
         self.emit(
             {
@@ -217,6 +211,40 @@ class Journal:
                 "ms": ms,
             }
         )
+
+    def charge_reported(
+        self,
+        model: str,
+        accounts: list[str],
+        counts: dict[str, int],
+        digest: str,
+        *,
+        is_priced: bool,
+    ) -> None:
+        """Charge for a model call that a connected agent says it made."""
+        tokens, row = sum(counts.values()) - counts["cost"], self._add_usage(model, counts)
+        row |= {"reported_tokens": tokens, "reported_cost": counts["cost"]}
+        row["unpriced_tokens"] = 0 if is_priced else tokens
+        self._batch.charges.append((accounts, 0, row))
+        event = ModelCall(
+            type="model_call", model=model, usage=totals(counts), outcome="reported", ms=0
+        )
+        event["usage"]["reported"], event["unpriced"] = True, not is_priced
+        self.emit({**event, "report": digest} if digest else event)
+
+    def _add_usage(self, model: str, counts: dict[str, int]) -> Row:
+        """Add to the run's counts. Returns the row to add to the day's."""
+        run = self.run
+        for name, count in counts.items():
+            setattr(run, name, getattr(run, name) + count)
+        return {
+            "tenant_id": run.tenant_id,
+            "day": datetime.now(UTC).date().isoformat(),
+            "model": model,
+            "skill": run.skill,
+            "app_id": run.app_id,
+            **counts,
+        }
 
     def recover(self) -> None:
         """Note that the run was taken over after a crash, and charge for a model call it lost."""
@@ -272,7 +300,7 @@ class Journal:
                 self.fail_call(call, f"The run ended ({status}) before the call could run.")
         run = self.run
         run.status, run.finished_at = status, datetime.now(UTC)
-        self._batch.erases_user_tokens = bool(run.user_tokens)
+        self._batch.ends_run, self._batch.erases_user_tokens = True, bool(run.user_tokens)
         run.has_writes |= in_doubt
         if not (run.has_writes or run.is_delivered):
             run.fingerprint = None

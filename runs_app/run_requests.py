@@ -9,7 +9,7 @@ import msgspec
 from cachetools import LRUCache, cached
 from django.core.exceptions import ValidationError
 
-from runs_app.budgets import Advance, Reservation, advance_on, reservation_for
+from runs_app.budgets import Advance, Reservation, advance_on, limits_for, reservation_for
 from runs_app.end_users import check_claims, check_user_tokens
 from runs_app.files.fitting import fitted
 from runs_app.models import Run
@@ -24,9 +24,12 @@ from sessions_app.lib.jsontext import Json
 from sessions_app.parts import Content, Part, content_of, files_in, parts_of, size_of
 from skills_app.catalog import Catalog
 from skills_app.knowledge.metering import Payer
+from skills_app.models import Agent
 from skills_app.plans import Plan
 from skills_app.tools.output_schemas import validate_output_schema
 
+# What a connected agent may be sent with an event. It leaves room in a frame for the ids.
+MAX_EVENT_BYTES = 1_000_000
 # The fields that every stored digest covers. This list must never change.
 _ALWAYS_DIGESTED = (
     *("prompt", "session", "skills", "model", "agent", "user_id", "payload", "on_busy"),
@@ -126,6 +129,7 @@ class PreparedRun:
     evidence: Evidence = field(default_factory=Evidence)
     client_name: str = ""  # What an MCP client calls itself. Anyone can claim any name.
     output_schema: Json | None = None  # The request's, or else the first that its skills have.
+    parent: Run | None = None  # For a connected agent's call, its event's run.
     trace: TraceContext | None = None
     advance: Advance | None = None
 
@@ -135,9 +139,8 @@ class PreparedRun:
             name, input = self.request.payload["tool"], self.request.payload["input"]
             spec = offer.spec if (offer := self.plan.offers.get(name)) else self.plan.spec_of(name)
             return not (spec and spec.is_read_only(input))
-        if self.plan:
-            return any(spec.effects != "none" for spec in self.plan.tools)
-        return self.kind == "connected"
+        tools = self.plan.tools if self.plan else ()
+        return self.kind == "connected" or any(spec.effects != "none" for spec in tools)
 
     def repeatable(self, evidence: Evidence) -> "PreparedRun":
         """Add a fingerprint, by which a repeat of this request finds the run that it started."""
@@ -158,13 +161,7 @@ def prepare_run(caller: Caller, request: RunRequest, catalog: Catalog) -> Prepar
     """Raises RelayError if the caller may not ask for this, or if it is too long for the model."""
     agent = catalog.agent_for(caller.app, request.agent) if request.agent else None
     if agent and not agent.is_hosted:
-        if not request.offers_tools:
-            raise invalid("tool_choice", "Relay cannot switch off a connected agent's own tools.")
-        if request.output_schema is not None:
-            raise invalid(
-                "output_schema", "Relay cannot set the form of a connected agent's reply."
-            )
-        return PreparedRun(caller, request, catalog, "connected")
+        return _prepare_for_connected(caller, request, catalog, agent)
     skills = catalog.skills_of(agent) if agent else catalog.skills_for(caller, request.skills)
     if caller.token_claims and not (agent or request.skills):
         skills = []  # A token does not gain skills that became defaults after it was minted.
@@ -179,12 +176,7 @@ def prepare_run(caller: Caller, request: RunRequest, catalog: Catalog) -> Prepar
     if likely_tokens(size) > model.window:
         message = f"The prompt and its skills exceed the {model.window:,} tokens of {model.name}."
         raise RelayError("prompt_too_long", message)
-    payer = Payer(
-        caller.app.pk,
-        caller.key_id,
-        user_id=request.user_id,
-        has_client_token=bool(caller.token_claims),
-    )
+    payer = _payer_for(caller, request)
     limited = model.limited_to(request.max_tokens)
     reservation = reservation_for(catalog, payer, limited, size)
     return PreparedRun(
@@ -192,6 +184,35 @@ def prepare_run(caller: Caller, request: RunRequest, catalog: Catalog) -> Prepar
         output_schema=schema,
         advance=advance_on(reservation, limited, size),
     )
+
+
+def _prepare_for_connected(
+    caller: Caller, request: RunRequest, catalog: Catalog, agent: Agent
+) -> PreparedRun:
+    if not request.offers_tools:
+        raise invalid("tool_choice", "Relay cannot switch off a connected agent's own tools.")
+    if request.output_schema is not None:
+        raise invalid("output_schema", "Relay cannot set the form of a connected agent's reply.")
+    plan = _without_client_tools(catalog.plan(catalog.skills_of(agent))) if agent.skills else None
+    sent = [request.payload or request.prompt, request.history]
+    if plan and plan.size + len(jsontext.encode(sent)) > MAX_EVENT_BYTES:
+        message = f"With its tools, the agent would be sent over {MAX_EVENT_BYTES:,} bytes."
+        raise RelayError("body_too_large", message)
+    # Nobody knows yet what the agent will spend, so each budget only needs to have something left.
+    limits = limits_for(catalog, _payer_for(caller, request), on_operator=False)
+    reservation = Reservation(limits, for_input=0, per_output_token=0, max_tokens=0)
+    return PreparedRun(caller, request, catalog, "connected", plan, reservation=reservation)
+
+
+def _payer_for(caller: Caller, request: RunRequest) -> Payer:
+    has_token = bool(caller.token_claims)
+    return Payer(caller.app.pk, caller.key_id, user_id=request.user_id, has_client_token=has_token)
+
+
+@cached(LRUCache(64), key=lambda plan: plan.id, lock=threading.Lock())
+def _without_client_tools(plan: Plan) -> Plan:
+    fields: Json = {**msgspec.structs.asdict(plan), "client_tools": []}
+    return Plan(**fields)
 
 
 @cached(LRUCache(64), key=lambda plan: plan.id, lock=threading.Lock())

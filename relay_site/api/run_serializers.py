@@ -36,6 +36,9 @@ class UsageSerializer(serializers.Serializer):
     cache_read_tokens = serializers.IntegerField()
     cache_write_tokens = serializers.IntegerField()
     cost_usd = serializers.FloatField()
+    reported = serializers.BooleanField(
+        required=False, help_text="It includes what a connected agent says that it used."
+    )
 
 
 class PendingApprovalSerializer(serializers.Serializer):
@@ -78,6 +81,9 @@ class RunSerializer(serializers.ModelSerializer):
     error = Object(allow_null=True)
     output = serializers.JSONField(allow_null=True, help_text="The answer that fits its schema.")
     feedback = FeedbackSerializer(allow_null=True)
+    parent_id = serializers.CharField(
+        allow_null=True, help_text="For a connected agent's call, the run of its event."
+    )
     replaces = serializers.SerializerMethodField(help_text="The first run that it replaced.")
     replaced_by = serializers.SerializerMethodField(help_text="The run that replaced it.")
 
@@ -86,8 +92,15 @@ class RunSerializer(serializers.ModelSerializer):
         fields: tuple[str, ...] = (
             *("id", "session_id", "user_id", "agent", "status", "model", "text", "output"),
             *("finish_reason", "usage", "tool_calls", "pending_approvals", "error"),
-            *("feedback", "replaces", "replaced_by", "created_at", "started_at", "finished_at"),
+            *("feedback", "replaces", "replaced_by", "parent_id"),
+            *("created_at", "started_at", "finished_at"),
         )
+
+    def to_representation(self, run: Any) -> dict[str, Any]:
+        if run.may_have_children:  # A connected agent's calls belong to runs of their own.
+            run.tool_calls = ToolCall.objects.filter(run__parent=run)
+            run.pending_approvals = Approval.objects.filter(run__parent=run, status="pending")
+        return super().to_representation(run)
 
     def get_finish_reason(self, run: Run) -> str | None:
         return run.finish_reason or None

@@ -22,8 +22,7 @@ from relay_site.streams.runs import RunConsumer
 from runs_app import service
 from runs_app.models import Approval, Feedback, Run, ToolCall
 from runs_app.tracing import context as tracing
-from sessions_app.database import in_thread
-from sessions_app.database.sizes import related_bytes
+from sessions_app.database import in_thread, sizes
 from sessions_app.errors import not_found
 from sessions_app.lib import logs
 from sessions_app.models.sessions import MAX_NAME_LENGTH
@@ -82,9 +81,10 @@ class RunView(View):
 class Runs(RunView, ListAPIView):
     serializer_class = RunSerializer
     sort_key = "-id"
-    related_bytes = related_bytes(ToolCall.objects.all(), "run") + related_bytes(
+    related_bytes = sizes.related_bytes(ToolCall.objects.all(), "run") + sizes.related_bytes(
         Approval.objects.filter(status="pending"), "run"
     )
+    related_bytes += sizes.related_bytes(ToolCall.objects.all(), "run__parent")
 
     def filter_queryset(self, queryset: Any) -> Any:
         query = self.query(RunsQuery)

@@ -14,6 +14,7 @@ from relay_site.api.fields import Text
 from relay_site.api.openapi import replies
 from runs_app.end_users import digest_of_user
 from runs_app.models import Usage, UserUsage
+from runs_app.models.usage import PER_USD
 from sessions_app.errors import invalid
 from sessions_app.lib.jsontext import Json
 
@@ -62,4 +63,14 @@ def _shown(row: Usage | UserUsage) -> Json:
         "skill": row.skill,
         "app": row.app.name,
         **row.usage,
+        **(_reported(row) if row.reported_tokens else {}),
+    }
+
+
+def _reported(row: Usage | UserUsage) -> Json:
+    return {
+        "reported": True,
+        "reported_tokens": row.reported_tokens,
+        "reported_cost_usd": row.reported_cost / PER_USD,
+        "unpriced_tokens": row.unpriced_tokens,
     }

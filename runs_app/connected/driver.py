@@ -2,7 +2,9 @@
 
 from runs_app.connected.handover import stored_text
 from runs_app.connected.links import Exchange, links
-from runs_app.connected.waiting import Wait, offline
+from runs_app.connected.progress import Progress
+from runs_app.connected.usage import Reports
+from runs_app.connected.waiting import Paused, Wait, offline
 from runs_app.engine.execution import Cancelled, Execution
 from runs_app.engine.transcript import Kind, Transcript, open_transcript
 from runs_app.envelopes import AgentReply, Ending, agent_failure
@@ -25,16 +27,19 @@ async def drive(execution: Execution) -> None:
         bus.listening(topics.moved(execution.run.id), on_move),
         links.exchange_for(execution) as exchange,
     ):
-        await AgentRun(exchange, Record(execution)).work()
+        progress = Progress(exchange)
+        with bus.listening(topics.calls(execution.run.id), progress.note_hint):
+            await AgentRun(exchange, Record(exchange), progress).work()
 
 
 class Record:
     """Writes the run's events and its session's transcript."""
 
-    def __init__(self, execution: Execution) -> None:
-        self._execution, self._run = execution, execution.run
+    def __init__(self, exchange: Exchange) -> None:
+        self._exchange = exchange
+        self._execution, self._run = exchange.execution, exchange.execution.run
         self._transcript: Transcript | None = None
-        self._said_elsewhere: str | None = None  # None unless the run came from another process
+        self._may_lack_text = False  # The run came from a process that may not have stored all.
 
     async def handover(self) -> None:
         """Store the delivery before the event is sent, so that no process will send it again."""
@@ -47,15 +52,24 @@ class Record:
         await self._execution.commit()
 
     async def recovery(self) -> None:
-        self._said_elsewhere = await retry_db(stored_text, self._run)
-        if not self._run.crashes:  # After a crash, the worker has already emitted this event.
+        said = await retry_db(stored_text, self._run)
+        self._exchange.restore_text(said.text, said.total_length)
+        self._exchange.reports = await retry_db(Reports.stored, self._run)
+        self._may_lack_text = not said.is_whole
+        # After a crash, the worker has already emitted this event.
+        if self._may_lack_text and not self._run.crashes:
             self._execution.journal.emit({"type": "recovered"})
+        await self._execution.commit()
+
+    async def pause(self) -> None:
+        self._run.text, self._run.crashes = self._exchange.text, 0
+        self._execution.journal.pause()
         await self._execution.commit()
 
     async def ending(self, ending: Ending | None) -> None:
         """Store the run's end. An `ending` of None means that the run was cancelled."""
         execution, run = self._execution, self._run
-        said = (self._said_elsewhere or "") + execution.text
+        said = self._exchange.text
         if run.is_delivered or self._transcript:
             await self._transcribe(ending, said)
         if isinstance(ending, AgentReply):
@@ -85,20 +99,27 @@ class Record:
 
     def _mend_tokens(self, said: str, text: str) -> None:
         """Replace the streamed text if the run's last process did not store all of it."""
-        if self._said_elsewhere is not None and said and said != text:
+        if self._may_lack_text and said and said != text:
             emit = self._execution.journal.emit
             emit({"type": "text_reset"})
             emit({"type": "text_delta", "delta": text, "attempt": self._run.seq, "offset": 0})
 
 
 class AgentRun:
-    def __init__(self, exchange: Exchange, record: Record) -> None:
-        self._exchange, self._record, self._wait = exchange, record, Wait(exchange)
+    def __init__(self, exchange: Exchange, record: Record, progress: Progress) -> None:
+        self._exchange, self._record, self._progress = exchange, record, progress
+        self._wait = Wait(exchange, progress)
         self._execution, self._run = exchange.execution, exchange.execution.run
 
     async def work(self) -> None:
-        ending = await self._reach_ending()
-        self._exchange.ending.cancel()  # Whatever the agent sends from now on is ignored.
+        try:
+            ending = await self._reach_ending()
+        except Paused:
+            links.stop_listening(self._exchange)  # The agent's next frame resumes the run.
+            await self._record.pause()
+            return
+        self._exchange.ending.cancel()  # Whatever the agent says from now on is ignored.
+        await self._progress.close()
         await self._record.ending(ending)
         self._exchange.is_stored.set_result(True)
         if self._run.is_delivered and not _is_agents_own(ending):
@@ -124,9 +145,11 @@ class AgentRun:
             self._run.is_delivered = False  # The agent left during the commit, and got nothing.
             raise offline()
         links.listen(self._exchange, link)
-        link.wire.send_event(self._run, app.name, envelope)
+        tools = self._execution.plan.offered if self._run.plan_id else []
+        link.wire.send_event(self._run, app.name, envelope, tools)
 
     async def _carry_on(self) -> None:
+        await self._progress.restore()
         await self._record.recovery()
         links.listen(self._exchange, links.choose(self._exchange.address))
 

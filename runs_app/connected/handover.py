@@ -10,6 +10,7 @@ from django.utils import timezone
 from runs_app.events import topics
 from runs_app.journal import new_fencing_token
 from runs_app.models import Run
+from runs_app.store.agent_calls import resume
 from runs_app.store.locks import lock_tenants
 from sessions_app.database import bulk
 from sessions_app.lib.bus import PROCESS, bus
@@ -43,8 +44,17 @@ def _running() -> QuerySet[Run]:
     return Run.objects.filter(status="running", kind="connected")
 
 
-def holds(claim: Claim) -> bool:
-    return any(map(claim.holds_for, _running().filter(tenant_id=claim.tenant_id, pk=claim.run_id)))
+def status_of(claim: Claim) -> str | None:
+    """The status of the run, or None if it has ended or the claim does not hold for it."""
+    runs = Run.objects.filter(tenant_id=claim.tenant_id, pk=claim.run_id, kind="connected")
+    run = runs.filter(finished_at=None).defer(*Run.REQUEST).first()
+    return run.status if run and claim.holds_for(run) else None
+
+
+@transaction.atomic
+def wake(claim: Claim) -> None:
+    lock_tenants(claim.tenant_id)
+    resume([claim.run_id])
 
 
 @transaction.atomic
@@ -73,6 +83,18 @@ def is_behind(run: Run, session_name: str) -> bool:
     return bool(bulk.select(_AHEAD, run.app_id, session_name, run.agent, run.id))
 
 
-def stored_text(run: Run) -> str:
-    events = run.events.filter(type="text_delta").order_by("seq")
-    return "".join(data["delta"] for data in events.values_list("data", flat=True))
+class Said(NamedTuple):
+    """What is stored of an agent's tokens."""
+
+    text: str  # Since its last tool call.
+    total_length: int
+    is_whole: bool  # The run's last task paused, and so had stored everything.
+
+
+def stored_text(run: Run) -> Said:
+    text, length = "", 0
+    events = run.events.filter(type__in=("text_delta", "tool_call")).order_by("seq")
+    for data in events.values_list("data", flat=True):
+        text = text + data["delta"] if "delta" in data else ""
+        length += len(data.get("delta", ""))
+    return Said(text, length, run.events.filter(seq=run.seq, type="paused").exists())

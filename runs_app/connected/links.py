@@ -9,7 +9,9 @@ from typing import Protocol
 
 from runs_app.engine.execution import Execution
 from runs_app.envelopes import Ending, Envelope, agent_failure
+from runs_app.events.types import RunEvent
 from runs_app.models import Run
+from sessions_app.lib.jsontext import Json
 from skills_app.models import Agent
 
 MAX_ANSWER_CHARACTERS = 1_000_000
@@ -21,7 +23,7 @@ Address = tuple[int, str]
 class Wire(Protocol):
     """How the engine writes to an agent's socket. Neither call may block."""
 
-    def send_event(self, run: Run, app: str, envelope: Envelope) -> None: ...
+    def send_event(self, run: Run, app: str, envelope: Envelope, tools: list[Json]) -> None: ...
 
     def send_cancel(self, run_id: str) -> None: ...
 
@@ -46,6 +48,10 @@ class Exchange:
         self.address: Address = (execution.run.tenant_id, execution.run.agent)
         self.link: Link | None = None
         self.heard_at = time.monotonic()
+        self.reports: list[str] = []  # For each usage frame that was counted, its id's digest.
+        # What the agent has said since its last tool call, without the execution's present text.
+        self._earlier_text = ""
+        self._earlier_length = 0  # Of all that it said before the execution's present text.
         loop = asyncio.get_running_loop()
         self.ending: asyncio.Future[Ending] = loop.create_future()
         # False if the run left this process before its end was stored.
@@ -60,11 +66,31 @@ class Exchange:
 
     def say(self, token: str) -> None:
         self.heard_at = time.monotonic()
-        if self.execution.text_length + len(token) > MAX_ANSWER_CHARACTERS:
+        if self._earlier_length + self.execution.text_length + len(token) > MAX_ANSWER_CHARACTERS:
             limit = f"{MAX_ANSWER_CHARACTERS:,} characters"
             self.end(agent_failure("AGENT_ERROR", f"The agent's tokens are over {limit}."))
         elif token and not self.ending.done():
             self.execution.say(token)
+
+    @property
+    def text(self) -> str:
+        """What the agent has said since its last tool call."""
+        return self._earlier_text + self.execution.text
+
+    def begin_text(self, earlier: str) -> None:
+        """Call this after an event is emitted, because readers place text after the last event."""
+        self._earlier_length += self.execution.text_length
+        self._earlier_text = earlier
+        self.execution.begin_text()
+
+    def restore_text(self, text: str, total_length: int) -> None:
+        self._earlier_text, self._earlier_length = text, total_length
+
+    def tell(self, events: list[RunEvent]) -> None:
+        """Emit the events of the agent's tool calls."""
+        for event in events:
+            self.execution.journal.emit(event)
+            self.begin_text("" if event["type"] == "tool_call" else self.text)
 
     def end(self, ending: Ending) -> None:
         if not self.ending.done():
@@ -103,8 +129,7 @@ class Links:
             yield exchange
         finally:
             exchange.move_to(None)
-            if self.exchanges.get(execution.run.id) is exchange:  # the run may be back already
-                del self.exchanges[execution.run.id]
+            self.stop_listening(exchange)
             if not exchange.is_stored.done():
                 exchange.is_stored.set_result(False)
 
@@ -114,6 +139,10 @@ class Links:
         exchange.move_to(link)
         exchange.heard_at = time.monotonic()
         self.exchanges[exchange.execution.run.id] = exchange
+
+    def stop_listening(self, exchange: Exchange) -> None:
+        if self.exchanges.get(run_id := exchange.execution.run.id) is exchange:
+            del self.exchanges[run_id]  # Otherwise the run is back already, with a new exchange.
 
 
 links = Links()

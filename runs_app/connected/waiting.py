@@ -2,12 +2,14 @@
 
 import asyncio
 import time
+from typing import Any
 
 from cachetools import TTLCache
 from django.conf import settings
 
 from runs_app.connected import handover, presence
 from runs_app.connected.links import Address, Exchange, links
+from runs_app.connected.progress import QUIET_SECONDS, Progress
 from runs_app.engine.execution import draining
 from runs_app.envelopes import Ending, Envelope, agent_failure
 from runs_app.events import topics
@@ -29,8 +31,13 @@ def offline() -> RelayError:
     return agent_failure("AGENT_OFFLINE", "Agent not connected")
 
 
+class Paused(Exception):
+    """Each of the agent's open calls waits for a person, so its run needs no task."""
+
+
 class Wait:
-    def __init__(self, exchange: Exchange) -> None:
+    def __init__(self, exchange: Exchange, progress: Progress) -> None:
+        self._progress = progress
         self._exchange, self._address = exchange, exchange.address
         self._run = exchange.execution.run
 
@@ -51,9 +58,15 @@ class Wait:
 
     async def for_ending(self) -> Ending:
         exchange, limit = self._exchange, settings.RELAY_AGENT_TIMEOUT_SECONDS
-        online_at = time.monotonic()
-        while not await self._pause(TICK_SECONDS):
-            if time.monotonic() - exchange.heard_at > limit:
+        online_at = busy_at = time.monotonic()
+        progress = self._progress
+        while not await self._pause(QUIET_SECONDS if progress.all_wait else TICK_SECONDS):
+            await progress.catch_up()
+            if await progress.may_pause():
+                raise Paused
+            if progress.has_open_calls:  # The agent is waiting for Relay, and need not speak.
+                busy_at = time.monotonic()
+            if time.monotonic() - max(exchange.heard_at, busy_at) > limit:
                 message = f"The agent said nothing for {limit:g} s."
                 exchange.end(agent_failure("AGENT_TIMEOUT", message))
             elif await _is_online(self._address):
@@ -71,7 +84,8 @@ class Wait:
                 raise Fenced  # the agent's next process will finish it
         if not ending.done():
             async with execution.interruptible():
-                await asyncio.wait([ending], timeout=seconds)
+                wakers: list[asyncio.Future[Any]] = [ending, self._progress.hint]
+                await asyncio.wait(wakers, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
         return ending.done()
 
 

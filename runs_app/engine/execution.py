@@ -62,7 +62,7 @@ class Execution:
     """A timer may commit at any `await`, so the journal must be consistent at each of them."""
 
     catalog: Catalog
-    plan: Plan  # A connected agent's run has no plan.
+    plan: Plan  # The run of a connected agent that has no skills has no plan.
 
     def __init__(
         self, run: Run, store: Store, transcript_version: TranscriptVersion | None = None

@@ -179,6 +179,8 @@ class Worker:
             logs.begin(run_id=run.id, tenant=execution.catalog.tenant.slug)
             if (run.key_id, run.scope) in execution.catalog.revoked_keys:
                 execution.cancel()
+            if run.parent_id and run.agent not in execution.catalog.agents:
+                execution.cancel()  # The agent was deleted while its call waited.
             if run.crashes:
                 execution.journal.recover()
             await DRIVERS[run.kind](execution)

@@ -184,6 +184,10 @@ class Follower:
                 return frames
         raise StopAsyncIteration
 
+    @property
+    def has_ended(self) -> bool:
+        return self._reader.ended
+
     def stop(self) -> None:
         self._stopped = True
         self._wake()

@@ -23,7 +23,7 @@ def count(entries: Iterable[Entry]) -> None:
                 RUNS.labels(event["code"]).inc()
             case "tool_result":
                 TOOL_CALLS.labels("error" if event.get("is_error") else "ok").inc()
-            case "model_call":
+            case "model_call" if event["outcome"] != "reported":
                 MODEL_CALLS.labels(event["outcome"]).observe(event["ms"] / 1000)
             case "recovered":
                 RECOVERIES.inc()

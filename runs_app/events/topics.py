@@ -13,6 +13,11 @@ def moved(run_id: str) -> str:
     return f"moved:{run_id}"
 
 
+def calls(run_id: str) -> str:
+    """One of the tool calls that this run's connected agent made has changed."""
+    return f"calls:{run_id}"
+
+
 def text(run_id: str) -> str:
     """Carries the run's live text, which is not stored yet."""
     return f"text:{run_id}"

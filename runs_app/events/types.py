@@ -11,6 +11,7 @@ class UsageTotals(TypedDict):
     cache_read_tokens: int
     cache_write_tokens: int
     cost_usd: float
+    reported: NotRequired[bool]  # The figures are a connected agent's own word.
 
 
 class Thinking(TypedDict):
@@ -119,6 +120,9 @@ class ModelCall(TypedDict):
     usage: UsageTotals
     outcome: str
     ms: int
+    # Only for usage that a connected agent reported.
+    report: NotRequired[str]  # A digest of its `usage_id`.
+    unpriced: NotRequired[bool]  # Relay knows no price for the model.
 
 
 class LookupStarted(TypedDict):

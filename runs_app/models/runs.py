@@ -7,6 +7,7 @@ import msgspec
 from django.db import models, transaction
 from django.db.models import Q
 
+from runs_app.events.types import UsageTotals
 from runs_app.models.usage import Counts
 from sessions_app.fields import JsonField, SecretField
 from sessions_app.models import ApiKey, App, Session, Tenant
@@ -79,6 +80,10 @@ class Run(Counts):
     )
     skill = models.CharField(max_length=128, blank=True, help_text="The first of its skills.")
     agent = models.CharField(max_length=128, blank=True)
+    # For a connected agent's tool call, the run of the event that it was made for.
+    parent = models.ForeignKey(
+        "self", models.DO_NOTHING, null=True, related_name="+", db_index=False, db_constraint=False
+    )
     model = models.CharField(max_length=200, blank=True)
     prompt = models.TextField(blank=True)
     # All parts of the user's message, or null if it is only the text in `prompt`. Read `parts`.
@@ -182,6 +187,9 @@ class Run(Counts):
                 fields=("session",), condition=Q(replaced_by__gt=""), name="replaced_runs"
             ),
             models.Index(
+                fields=("parent",), condition=Q(parent__isnull=False), name="runs_of_parent"
+            ),
+            models.Index(
                 fields=("fingerprint",),
                 condition=Q(fingerprint__isnull=False),
                 name="runs_by_fingerprint",
@@ -198,6 +206,24 @@ class Run(Counts):
     @property
     def answered_by(self) -> str:
         return self.fallback or self.model
+
+    @property
+    def usage(self) -> UsageTotals:
+        usage = super().usage
+        is_reported = self.kind == "connected" and any(usage.values())
+        return {**usage, "reported": True} if is_reported else usage
+
+    @property
+    def may_have_children(self) -> bool:
+        """Only a connected agent that has skills can make calls, which are runs of their own."""
+        return self.kind == "connected" and bool(self.plan_id)
+
+    @property
+    def with_children(self) -> list[str]:
+        """The ids of the runs that hold this run's tool calls."""
+        if not self.may_have_children:
+            return [self.id]
+        return [self.id, *Run.objects.filter(parent=self.id).values_list("pk", flat=True)]
 
     @property
     def may_have_acted(self) -> bool:

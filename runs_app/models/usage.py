@@ -41,7 +41,19 @@ def totals(counts: dict[str, int]) -> UsageTotals:
     }
 
 
-class Usage(Counts):
+class DailyCounts(Counts):
+    # The part of the counts that connected agents reported, and the part of that with no price.
+    REPORTED = ("reported_tokens", "reported_cost", "unpriced_tokens")
+
+    reported_tokens = models.BigIntegerField(default=0)
+    reported_cost = models.BigIntegerField(default=0)
+    unpriced_tokens = models.BigIntegerField(default=0)
+
+    class Meta:
+        abstract = True
+
+
+class Usage(DailyCounts):
     """A day's totals. They outlast the runs that they count."""
 
     pk = models.CompositePrimaryKey("tenant_id", "day", "model", "skill", "app_id")
@@ -52,7 +64,7 @@ class Usage(Counts):
     app = models.ForeignKey(App, models.RESTRICT, related_name="+", db_index=False)
 
 
-class UserUsage(Counts):
+class UserUsage(DailyCounts):
     """The part of a day's totals that was for one end user. Erasing the user removes it."""
 
     pk = models.CompositePrimaryKey("tenant_id", "user_digest", "day", "model", "skill", "app_id")

@@ -16,6 +16,7 @@ from runs_app.models.runs import load_plan
 from runs_app.policy import reviewers
 from runs_app.policy.requirements import is_needed, may_answer, open_needs
 from runs_app.policy.verdicts import Refuse, Wait
+from runs_app.store.agent_calls import resume
 from runs_app.store.batches import BATCH, one_batch_each
 from runs_app.store.locks import lock_tenants
 from runs_app.store.notifications import event_of, record
@@ -113,7 +114,7 @@ def _decide(tenant: Tenant, run_id: str, decision: Decision) -> Approval:
     else:
         _close(approval, Approval.Status.REJECTED, answer.actor, answer.comment)
     if (approval.needs, approval.edits) != before:  # Only one more vote of several changes neither.
-        _queue(run_id)
+        _queue(approval.run)
     return approval
 
 
@@ -175,22 +176,25 @@ def expire_overdue() -> bool:
 def _expire_some(overdue: QuerySet[Approval]) -> bool:
     for approval in (batch := overdue.order_by("expires_at")[:BATCH]):
         _close(approval, Approval.Status.EXPIRED)
-        _queue(approval.run_id)
+        _queue(approval.run)
     return len(batch) == BATCH
 
 
 def _open_approval(tenant: Tenant, run_id: str, decision: Decision) -> Approval:
     if not (run := tenant.runs.filter(pk=run_id).first()):
         raise not_found("run", run_id)
-    reviewers.refresh(tenant.pk, run_id)
-    approval = _approval_for(run, decision)
-    _check_is_open(approval, run, names_actor=decision.need == Need.REVIEW)
+    run_ids = run.with_children
+    reviewers.refresh(tenant.pk, run_id if len(run_ids) == 1 else None)
+    approval = _approval_for(run, run_ids, decision)
+    approval.run = run if approval.run_id == run_id else approval.run
+    _check_is_open(approval, approval.run, names_actor=decision.need == Need.REVIEW)
     return approval
 
 
-def _approval_for(run: Run, decision: Decision) -> Approval:
+def _approval_for(run: Run, run_ids: list[str], decision: Decision) -> Approval:
     # Only a result answers a client tool's call, and a result answers no other.
-    select = run.approvals.filter if decision.result else run.approvals.exclude
+    own = Approval.objects.filter(run__in=run_ids)
+    select = own.filter if decision.result else own.exclude
     approvals = of_kind = select(requirements=CLIENT_RESULT)
     if decision.need == Need.REVIEW:
         approvals = approvals.open_to(decision.user_id)
@@ -207,9 +211,8 @@ def _approval_for(run: Run, decision: Decision) -> Approval:
 
 def _check_is_open(approval: Approval, run: Run, *, names_actor: bool) -> None:
     status = approval.status
-    if status == "pending" and (
-        run.cancel_requested or (run.key and not run.key.allows(run.scope))
-    ):
+    is_stopping = run.cancel_requested or (run.parent and run.parent.cancel_requested)
+    if status == "pending" and (is_stopping or (run.key and not run.key.allows(run.scope))):
         status = "cancelled"
     elif status == "pending" and approval.expires_at <= timezone.now():
         status = "expired"
@@ -280,9 +283,6 @@ def _save(approval: Approval) -> None:
     bus.publish_on_commit(topics.approvals(approval.tenant_id))
 
 
-def _queue(run_id: str) -> None:
-    """A run that is still running is queued when it pauses."""
-    run = Run.objects.filter(pk=run_id)
-    if not run.filter(status="awaiting_approval").update(status="queued"):
-        run.update(nudged=True)
-    bus.publish_on_commit(topics.QUEUE)
+def _queue(run: Run) -> None:
+    """The event of a connected agent resumes together with its call."""
+    resume([run.id, run.parent_id] if run.parent_id else [run.id])

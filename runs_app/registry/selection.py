@@ -37,6 +37,10 @@ def model_named(catalog: Catalog, name: str) -> Model:
     raise RelayError("unknown_model", f"This tenant has no model named {name!r} with a price.")
 
 
+def find_model(catalog: Catalog, name: str) -> Model | None:
+    return _registry_of(catalog).find(name)
+
+
 def fallback_for(catalog: Catalog, model: Model) -> Model | None:
     registry = _registry_of(catalog)
     fallback = registry.find(registry.fallback) if registry.fallback else None

@@ -1,11 +1,20 @@
 """The one way to start, follow, decide or cancel a run. Doors parse, call this, and encode."""
 
+from runs_app.connected.calls import AgentCall
 from runs_app.policy.decisions import Decision
 from runs_app.policy.evaluation import Evaluation
 from runs_app.policy.reports import Report
 from runs_app.policy.samples import Sample
 from runs_app.run_requests import PreparedRun, RunRequest
-from runs_app.service.agents import agents_with_presence, connect_agent, discover, online_agents
+from runs_app.service.agents import (
+    agents_with_presence,
+    connect_agent,
+    discover,
+    online_agents,
+    outcome_of,
+    start_agent_call,
+    unanswered_calls,
+)
 from runs_app.service.conversations import (
     check_not_replaced,
     open_session,
@@ -48,6 +57,7 @@ from runs_app.service.trying import backtest, check_models, try_policy
 from runs_app.service.visibility import events_of, runs_of, sessions_of
 
 __all__ = [
+    "AgentCall",
     "Decision",
     "Evaluation",
     "PreparedRun",
@@ -79,6 +89,7 @@ __all__ = [
     "note_departure",
     "online_agents",
     "open_session",
+    "outcome_of",
     "plan_for_calls",
     "prepare",
     "prepare_call",
@@ -92,8 +103,10 @@ __all__ = [
     "runs_of",
     "sessions_of",
     "start",
+    "start_agent_call",
     "stranded_calls",
     "try_policy",
+    "unanswered_calls",
     "warm",
     "why_cannot_run",
 ]

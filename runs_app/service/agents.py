@@ -1,13 +1,18 @@
-"""Listing agents, and connecting them."""
+"""Listing agents, connecting them, and making the tool calls that they ask for."""
 
 from typing import Any
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
+from runs_app.connected import calls as agent_calls
+from runs_app.connected.calls import AgentCall
 from runs_app.connected.links import Wire
 from runs_app.connected.switchboard import AgentConnection
+from runs_app.events.calls import CallState
 from runs_app.models import Presence
+from runs_app.service.running import start
 from sessions_app.auth.callers import Caller
+from sessions_app.database import retry_db, retry_while_unavailable
 from sessions_app.lib.jsontext import Json
 from skills_app.catalog import catalog_of
 from skills_app.models import Agent
@@ -30,6 +35,25 @@ def discover(caller: Caller) -> list[Json]:
 
 def connect_agent(agent: Agent, wire: Wire) -> AgentConnection:
     return AgentConnection(agent, wire)
+
+
+async def start_agent_call(
+    agent: Agent, run_id: str, call_id: str, tool: str, input: Json
+) -> AgentCall:
+    """Make a tool call for one of the agent's open events, or join the one with this `call_id`."""
+    address = (agent.tenant_id, agent.agent_id)
+    prepared = await retry_db(agent_calls.prepare, address, run_id, call_id, tool, input)
+    run = await retry_while_unavailable(start, prepared)
+    seq = prepared.parent.seq if prepared.parent and not run.is_final else None
+    return AgentCall(call_id, run.id, run_id, seq)
+
+
+async def unanswered_calls(agent: Agent) -> list[AgentCall]:
+    return await retry_db(agent_calls.unanswered, (agent.tenant_id, agent.agent_id))
+
+
+async def outcome_of(call: AgentCall) -> CallState | None:
+    return await agent_calls.outcome_of(call)
 
 
 def agents_with_presence(agents: QuerySet[Agent]) -> QuerySet[Any]:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from datetime import datetime
 
 from django.db.models import Exists, OuterRef
+from django.db.models.functions import Coalesce
 
 from runs_app.models import Approval, Need, Run, ToolCall
 from runs_app.models.calls import CLIENT_RESULT
@@ -51,7 +52,8 @@ def decide_in(
     for event in run.events.filter(type="tool_awaiting_approval").order_by("seq"):
         requests[event.data["tool_call_id"]].append(event)
     # A reader that begins at the cursor must be able to number each waiting call's requests.
-    waiting = run.calls.filter(state="waiting").values_list("pk", flat=True)
+    calls = ToolCall.objects.filter(run__in=run.with_children)
+    waiting = calls.filter(state="waiting").values_list("pk", flat=True)
     # After a client's results, it must also learn of every other call that still waits.
     has_results = any(decision.result for decision, _ in answers)
     replayed = call_ids | {id for id in waiting if len(requests[id]) > (0 if has_results else 1)}
@@ -77,7 +79,7 @@ def client_calls_of(caller: Caller, call_ids: Collection[str]) -> list[Approval]
 
 def _run_that_asked(session: Session, call_ids: set[str | None]) -> str:
     approvals = Approval.objects.filter(run__session=session, run__is_erased=False, pk__in=call_ids)
-    run_ids = dict(approvals.values_list("pk", "run_id"))
+    run_ids = dict(approvals.values_list("pk", Coalesce("run__parent_id", "run_id")))
     if missing := call_ids - run_ids.keys():
         raise not_found("approval", missing.pop())
     if len(set(run_ids.values())) > 1:

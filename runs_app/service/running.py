@@ -13,7 +13,7 @@ from runs_app.end_users import UserRateLimited
 from runs_app.engine.execution import draining
 from runs_app.engine.worker import worker
 from runs_app.events.follow import Follower, Reader
-from runs_app.models import Run
+from runs_app.models import Approval, Run
 from runs_app.repeats import DISCONNECT_SECONDS, EqualRequestWaiting
 from runs_app.run_requests import PreparedRun
 from runs_app.store import endings, repeats
@@ -39,7 +39,9 @@ async def start(
 
     The run continues the trace of the first of the `carriers` that names one.
     """
-    if draining.is_set() and not in_background:
+    # A stopping process still finishes its runs, and an agent's call is part of one.
+    may_start_here = not draining.is_set() or bool(prepared.parent)
+    if not (may_start_here or in_background):
         raise RelayError("unavailable", "This process is stopping. Try again.", retry_after=1)
     tenant = (prepared.catalog.tenant.pk, prepared.catalog.tenant.revision)
     request, caller = prepared.request, prepared.caller
@@ -50,7 +52,7 @@ async def start(
     if trace := prepared.trace or tracing.begin(caller, *carriers):
         prepared = replace(prepared, trace=trace)
     try:
-        arrival = Arrival(prepared, not draining.is_set(), in_background)
+        arrival = Arrival(prepared, may_start_here, in_background)
         run, transcript_version = await writer.write(arrival)
     except EqualRequestWaiting:
         await asyncio.sleep(DISCONNECT_SECONDS)
@@ -84,7 +86,9 @@ async def warm(prepared: PreparedRun) -> None:
 def cancel(tenant_id: int, run_id: str, *, unless_paused: bool = False) -> None:
     lock_tenants(tenant_id)
     run = Run.objects.filter(tenant_id=tenant_id, pk=run_id).first()
-    if run is None or run.is_final or (unless_paused and run.approvals.exists()):
+    if run is None or run.is_final:
+        return
+    if unless_paused and Approval.objects.filter(run__in=run.with_children).exists():
         return
     if run.status == "running":
         endings.request_cancel(run)

@@ -41,4 +41,4 @@ def runs_of(caller: Caller, *, as_owner: bool = False) -> QuerySet[Run]:
 def events_of(caller: Caller) -> QuerySet[Run]:
     """The app's runs that went to an agent, and whose content has not been erased."""
     runs = Run.objects.filter(tenant=caller.tenant, app=caller.app, is_erased=False)
-    return runs.exclude(agent="").select_related("session")
+    return runs.exclude(agent="").filter(parent=None).select_related("session")

@@ -13,7 +13,7 @@ from runs_app.journal import TranscriptVersion
 from runs_app.models import Attachment, RateBucket, Run
 from runs_app.models.runs import store_plans
 from runs_app.run_requests import PreparedRun
-from runs_app.store import edits, files
+from runs_app.store import agent_calls, edits, files
 from runs_app.store.call_repeats import RepeatedCalls
 from runs_app.store.endings import request_cancel
 from runs_app.store.idempotency import KeyedRuns
@@ -131,6 +131,9 @@ class _Admission:
             return self._join(earlier, prepared)
         if prepared.refusal:
             raise prepared.refusal
+        if parent := prepared.parent:
+            self._save_runs()  # Its other calls may have arrived in this very commit.
+            agent_calls.check_room(parent.id)
         tenant, state = prepared.catalog.tenant, self._states.of(prepared)
         edit = self._edit_in(prepared, state)
         # A connected agent's own writes cannot be confirmed, so a regeneration may not repeat them.
@@ -145,11 +148,14 @@ class _Admission:
             raise RelayError("session_busy", "The session is still answering an earlier message.")
         if file_ids := prepared.request.file_ids:
             files.check_owner(file_ids, state.session, prepared.request.user_id)
-        self._check_limits(prepared)
-        self._count_against_rates(prepared, state)
+        if not parent:  # An agent's calls are part of an event that these limits have admitted.
+            self._check_limits(prepared)
+        self._storage.check(prepared)
+        if not parent:
+            self._count_against_rates(prepared, state)
         takes_turns = prepared.kind != Run.CALL
         is_behind = takes_turns and state.is_busy
-        is_next = not is_behind and self._active[tenant.pk] < tenant.runs_at_once
+        is_next = not is_behind and (bool(parent) or self._active[tenant.pk] < tenant.runs_at_once)
         # The queue rewinds the transcript of an edited session, when it claims its next run.
         must_rewind = takes_turns and (edit or state.session.needs_rewind)
         starts = may_start_here and is_next and not must_rewind
@@ -178,7 +184,8 @@ class _Admission:
         files.attach(self._attachments)
         for run_id, tokens in self._refreshed_tokens.items():
             # A run that has ended has no tokens, and must not get any back.
-            Run.objects.filter(pk=run_id, user_tokens__isnull=False).update(user_tokens=tokens)
+            with_calls = Run.objects.filter(Q(pk=run_id) | Q(parent=run_id))
+            with_calls.filter(user_tokens__isnull=False).update(user_tokens=tokens)
         if self._interrupted:
             under_way = Q(status="running") | Q(status="queued", awaited_account__gt="")
             under_way &= ~Q(kind=Run.CALL)
@@ -242,7 +249,6 @@ class _Admission:
             raise quota_exceeded(account)
         if self._active[tenant.pk] >= tenant.runs_at_once + settings.RELAY_MAX_QUEUED_RUNS:
             raise RelayError("rate_limited", "The tenant's queue of runs is full.", retry_after=1)
-        self._storage.check(prepared)
 
     def _count_against_rates(self, prepared: PreparedRun, state: SessionState) -> None:
         """A request that either limit refuses is counted against neither."""

@@ -83,6 +83,7 @@ def _asks_the_same(prepared: PreparedRun, run: Run) -> bool:
 def apply(run: Run) -> None:
     """Mark and cancel what the stored run replaces. From this commit on, no call can be decided."""
     old = Run.objects.filter(session=run.session_id, id__gte=run.replaces, id__lt=run.id)
+    old = old.exclude(parent__lt=run.replaces)  # An earlier event may have made a call since.
     old.filter(replaced_by="").update(replaced_by=run.id)
     for running in old.filter(status="running").only("pk"):
         request_cancel(running)

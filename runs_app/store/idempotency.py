@@ -32,14 +32,16 @@ class KeyedRuns:
         app_id = prepared.caller.app.pk
         if not (run := self._runs.get((app_id, key)) or self._runs.get((app_id, erased_key(key)))):
             return None
-        if timezone.now() - run.created_at < IDEMPOTENCY_WINDOW:
+        # An agent's `call_id` holds for as long as its event, which may wait for days.
+        if prepared.parent or timezone.now() - run.created_at < IDEMPOTENCY_WINDOW:
             if run.is_erased:
                 message = (
                     f"The run {run.id} of this Idempotency-Key was erased. It is not run again."
                 )
                 raise RelayError("idempotency_conflict", message)
             if not prepared.request.matches(run.request_digest):
-                message = "This Idempotency-Key was used with a different request."
+                name = "call_id" if prepared.parent else "Idempotency-Key"
+                message = f"This {name} was used with a different request."
                 raise RelayError("idempotency_conflict", message)
             if run.status != "failed" or run.may_have_acted:
                 return run

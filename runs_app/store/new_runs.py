@@ -13,7 +13,7 @@ from sessions_app.parts import text_of
 def new_run(prepared: PreparedRun, state: SessionState, *, starts: bool) -> Run:
     """With `starts`, it belongs to this process. Otherwise it is queued."""
     request, caller, session = prepared.request, prepared.caller, state.session
-    now = session.updated_at
+    now, parent = session.updated_at, prepared.parent
     return Run(
         id=new_id("run", after=state.last_run_id),
         tenant_id=caller.tenant.pk,
@@ -21,7 +21,8 @@ def new_run(prepared: PreparedRun, state: SessionState, *, starts: bool) -> Run:
         key_id=caller.key_id,
         session=session,
         user_id=session.user_id,
-        has_client_token=bool(caller.token_claims),
+        has_client_token=parent.has_client_token if parent else bool(caller.token_claims),
+        parent_id=parent.id if parent else None,
         kind=prepared.kind,
         plan_id=prepared.plan.id if prepared.plan else None,
         skill=next(iter(prepared.plan.skills), "") if prepared.plan else "",

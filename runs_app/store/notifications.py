@@ -41,7 +41,7 @@ def events_of_batch(batch: WriteBatch, revision: int) -> Iterator[NotificationEv
             "pk", "reviewers"
         ):
             yield NotificationEvent(NotificationType.APPROVAL_DECIDED, *about, call_id, reviewers)
-    if batch.run["status"] in Run.FINAL and batch.entries:
+    if batch.ends_run and not batch.parent_id:  # An agent's call is only a step of its event.
         yield NotificationEvent(NotificationType.RUN_FINISHED, *about)
 
 

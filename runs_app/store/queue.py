@@ -49,8 +49,9 @@ _IN_LINE = """
     )) AND (SELECT name FROM sessions_app_session WHERE id = run.session_id) IS NOT NULL
     ORDER BY id LIMIT %s
 """
-_ALL_IN_LINE = _IN_LINE.format(among="")
-_STILL_IN_LINE = _IN_LINE.format(among=f"AND id {bulk.ANY}")
+_AMONG = f"AND id {bulk.ANY}"
+# A connected agent's call needs no free slot, since the events that wait for it may hold all.
+_CHILDREN = "AND parent_id IS NOT NULL"
 _ALL_RUNNING = """
     SELECT id, tenant_id, process, cancel_requested, crashes FROM runs_app_run
     WHERE status = 'running'
@@ -108,14 +109,14 @@ def find_candidates(but: set[int]) -> list[Candidates]:
     """A long queue is slow to search, so this holds no lock."""
     queued = bulk.select("SELECT DISTINCT tenant_id FROM runs_app_run WHERE status = 'queued'")
     tenants = Tenant.objects.filter(pk__in={tenant_id for (tenant_id,) in queued} - but)
-    return [Candidates(each, ids) for each in tenants if (ids := _next_in_line(each, _ALL_IN_LINE))]
+    return [Candidates(each, ids) for each in tenants if (ids := _next_in_line(each))]
 
 
 @transaction.atomic
 def claim_queued(candidates: list[Candidates]) -> list[list[Run]]:
     """Take the runs that are next in their sessions, up to their tenant's limit on running runs."""
     lock_tenants(*(tenant.pk for tenant, _ in candidates))
-    ids = [id for tenant, ids in candidates for id in _next_in_line(tenant, _STILL_IN_LINE, ids)]
+    ids = [id for tenant, ids in candidates for id in _next_in_line(tenant, _AMONG, ids)]
     runs = list(Run.objects.filter(pk__in=ids).select_related("tenant", "session").order_by("id"))
     for run in runs:
         if run.session.needs_rewind and run.kind != Run.CALL:
@@ -149,10 +150,12 @@ def take_over(takeovers: list[Takeover]) -> list[Run | None]:
     return [starting.get(each.run_id) for each in takeovers]
 
 
-def _next_in_line(tenant: Tenant, sql: str, *params: object) -> list[str]:
+def _next_in_line(tenant: Tenant, among: str = "", *params: object) -> list[str]:
     [(running,)] = bulk.select(_RUNNING, tenant.pk)
     free_slots = min(tenant.runs_at_once - running, CLAIM_BATCH)
-    rows = bulk.select(sql, tenant.pk, *params, free_slots) if free_slots > 0 else []
+    if free_slots <= 0:
+        among, free_slots = f"{among} {_CHILDREN}", CLAIM_BATCH
+    rows = bulk.select(_IN_LINE.format(among=among), tenant.pk, *params, free_slots)
     # Of the runs that wait for one budget, only the first starts: it may need all that is free.
     firsts: dict[str, str] = {}
     for id, account in rows:

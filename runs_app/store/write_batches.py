@@ -9,7 +9,7 @@ from runs_app.budgets import Accounts, add_usage
 from runs_app.events import metrics, topics
 from runs_app.journal import CommitResult, Fenced, WriteBatch, new_fencing_token
 from runs_app.models import Approval, Event, Run, ToolCall, UnknownOutcome
-from runs_app.store import limits
+from runs_app.store import agent_calls, limits
 from runs_app.store.notifications import events_of_batch, record
 from runs_app.tracing import export as traces
 from sessions_app.database import bulk
@@ -68,6 +68,7 @@ def write_batches(batches: list[WriteBatch], accounts: Accounts) -> list[CommitR
     unknown = {row["id"]: row for batch in due for row in batch.unknown_outcomes}
     bulk.insert(UnknownOutcome, list(unknown.values()), or_set=("expires_at",))
     _announce(due, runs, results)
+    agent_calls.tell_parents({batch.parent_id for batch in due if batch.parent_id})
     # A batch whose new fencing token was already stored is the retry of a commit that succeeded.
     return [
         s
@@ -147,9 +148,9 @@ def _status(batch: WriteBatch, result: CommitResult) -> str:
 
 
 def _announce(batches: list[WriteBatch], runs: list[Row], results: dict[str, CommitResult]) -> None:
-    transaction.on_commit(
-        lambda: metrics.count(each for batch in batches for each in batch.entries)
-    )
+    # An agent's call is counted by the events that its parent repeats.
+    counted = (each for batch in batches if not batch.parent_id for each in batch.entries)
+    transaction.on_commit(lambda: metrics.count(counted))
     traces.after_commit(batches)
     record(
         [n for batch in batches for n in events_of_batch(batch, results[batch.run["id"]].revision)]

@@ -18,6 +18,7 @@ from runs_app.budgets import Accounts, Reservation
 from runs_app.journal import WriteBatch
 from runs_app.store.admission import Arrival, admit
 from runs_app.store.call_repeats import Departure, note_departures
+from runs_app.store.endings import cancel_children
 from runs_app.store.locks import held_among, lock_tenants
 from runs_app.store.storage import StorageUse
 from runs_app.store.write_batches import write_batches
@@ -155,14 +156,15 @@ def _commit(jobs: list[Job]) -> list[Any]:
     batches = [job for job in jobs if isinstance(job, WriteBatch)]
     arrivals = [job for job in jobs if isinstance(job, Arrival)]
     storage = StorageUse([arrival.prepared for arrival in arrivals])
-    results = iter(write_batches(batches, accounts))
+    results = write_batches(batches, accounts)
+    cancel_children(batches, results)
     storage.add_batches(batches)
     note_departures([job for job in jobs if isinstance(job, Departure)])
     admissions = iter(admit(arrivals, accounts, storage))
     accounts.save()
     storage.save()
     by_type: dict[type, Iterator[Any]] = {
-        WriteBatch: results,
+        WriteBatch: iter(results),
         Arrival: admissions,
         Departure: itertools.repeat(None),
     }

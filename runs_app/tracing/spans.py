@@ -63,7 +63,8 @@ class RunSpans:
             start, end = run.created_at, run.started_at or self._end
             yield self._span("wait queue", "queue", start, end, {"relay.wait.for": ["queue"]})
         yield from self._retrieval()
-        yield from self._model_calls()
+        if run.kind != "connected":  # Such an agent traces its own model calls.
+            yield from self._model_calls()
         yield from (self._lookup(each) for each in self._of_type("lookup_started"))
         for call in self._calls:
             span = self._tool_call(call)

@@ -91,8 +91,6 @@ def _client_tool_names(skill: Skill) -> set[str]:
 def _agent_fits_its_kind(agent: Agent, stored: Agent | None) -> None:
     if stored and stored.kind != agent.kind:
         raise ValidationError({"kind": "An agent's kind cannot change. Delete it first."})
-    if agent.skills and not agent.is_hosted:
-        raise ValidationError({"skills": "Only a hosted agent has skills."})
     if agent.is_hosted and not agent.skills:
         raise ValidationError({"skills": "A hosted agent needs at least one skill."})
     known = {skill.name: skill for skill in agent.tenant.skills.all()} if agent.skills else {}

@@ -26,6 +26,9 @@ TOKEN = {"type": "token", "event_id": OPEN, "token": "Hi"}
 METADATA = {"tokens_used": 5, "model": "mine", "latency_ms": 2.5, "own": {"a": ["b"]}}
 REPLY = {"type": "reply", "event_id": OPEN, "content": "Hi", "done": True, "metadata": METADATA}
 ERROR = {"type": "error", "event_id": OPEN, "error": "It broke", "code": "BROKE"}
+CALL = {"type": "tool_call", "event_id": OPEN, "call_id": "c", "name": "look", "input": {"a": [1]}}
+USAGE = {"type": "usage", "event_id": OPEN, "model": "gpt-5", "tokens_in": 9, "tokens_out": 1}
+USAGE |= {"cache_read_tokens": 2, "usage_id": "u"}
 
 
 def text_of(frame, **fields):
@@ -38,8 +41,14 @@ class Sockets:
     def __init__(self, tenant):
         self.tenant = tenant
         tenant.save("agents", agent_id="athena", kind="hosted", skills=["helper"])
+        http = {"method": "GET", "url": tenant.tool_url("look")}
+        tenant.save("tools", name="look", http=http, input_schema={"type": "object"})
+        tenant.skill("looking", toolNames=["look"])
+        skills = {"echo": [], "bot": ["looking"]}
         self.tokens = {
-            name: tenant.save("agents", agent_id=name, kind="connected")["token"]
+            name: tenant.save("agents", agent_id=name, kind="connected", skills=skills[name])[
+                "token"
+            ]
             for name in ("echo", "bot")
         }
         self.dial()
@@ -94,7 +103,9 @@ class Sockets:
             event_id = self.open_event()
             self.bot.wire.send(frame.replace(OPEN, event_id) if isinstance(frame, str) else frame)
             self.bot.send("token", event_id=MARK)
-            refusals = [each for each in before_mark(self.bot) if each["type"] == "error"]
+            answers = before_mark(self.bot)
+            assert all(each.get("refused") != "internal" for each in answers), answers
+            refusals = [each for each in answers if each["type"] == "error"]
             self.bot.send("error", event_id=event_id, code="STILL_OPEN")
             ending = self.app.ending()
             self.app.send("resume", event_id=event_id)
@@ -126,7 +137,7 @@ class Sockets:
             event["payload"] = {"message": "Hi", "task": {"id": 7, "tags": ["a"]}}
             frame = dice.choice([event, event | {"agent_id": "athena"}] * 3 + others)
             yield partial(self.from_app, odd_frame(frame, dice))
-            frame = dice.choice([TOKEN, REPLY, REPLY, ERROR])
+            frame = dice.choice([TOKEN, REPLY, REPLY, ERROR, CALL, USAGE])
             yield partial(self.from_agent, odd_frame(frame, dice))
 
     def at_limits(self):
@@ -137,7 +148,7 @@ class Sockets:
 
     def extremes(self):
         """Each value of each frame as large as a frame allows, and frames that close a socket."""
-        for frame in EVENT, TOKEN, REPLY, ERROR:
+        for frame in EVENT, TOKEN, REPLY, ERROR, CALL, USAGE:
             send = self.from_app if frame is EVENT else self.from_agent
             for path, text in mangling.swollen(frame):
                 yield partial(send, with_text(frame, path, text))
@@ -171,6 +182,8 @@ def agents_limits():
     return [
         (lambda n: padded(long, n - grown), MIB, "reply with metadata", TOO_LARGE),
         (lambda n: text_of(TOKEN, token="x" * n), 1_000_000, "ignored", "AGENT_ERROR"),
+        (lambda n: text_of(CALL, call_id="é" * n), 200, "ignored", INVALID),
+        (lambda n: text_of(USAGE, tokens_out=n, model="unknown"), 2_000_000, "ignored", INVALID),
         (lambda n: text_of(REPLY, metadata=of_size(n)), 65_536, "reply with metadata", "reply"),
         (lambda n: with_text(REPLY, ["metadata"], nested(n - 1)), MAX_DEPTH, "reply", INVALID),
     ]

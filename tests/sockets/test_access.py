@@ -51,7 +51,7 @@ def test_a_token_is_shown_once_and_stored_only_as_a_digest(tenant):
         {"agent_id": "a:b", "kind": "connected"},
         {"agent_id": "new", "kind": "hosted"},
         {"agent_id": "new", "kind": "hosted", "skills": ["missing"]},
-        {"agent_id": "new", "kind": "connected", "skills": ["helper"]},
+        {"agent_id": "new", "kind": "connected", "skills": ["missing"]},
         {"agent_id": "bot", "kind": "hosted", "skills": ["helper"]},
         {"agent_id": "bot", "allowedApps": []},
     ],

@@ -23,6 +23,8 @@ def test_an_event_goes_to_the_agent_and_its_tokens_and_reply_come_back(tenant, a
         "thread_id": "task-123",
         "session_key": "relay:default:task-123",
         "payload": payload,
+        "user_id": None,
+        "tools": [],
     }
     bot.say(about["event_id"], "Here", "'s the")
     metadata = {"tokens_used": 1500, "model": "mine", "latency_ms": 2300}

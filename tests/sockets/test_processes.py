@@ -3,6 +3,7 @@
 import pytest
 
 from runs_app.models import Run
+from tests.support.policies import paid, refund_tool
 from tests.support.sockets import Agent, App, run_id, tokens
 from tests.support.sse import shown_text
 from tests.support.waiting import until
@@ -84,6 +85,21 @@ def test_the_agents_process_ends_and_it_finishes_elsewhere(dial, servers, token,
     assert again.unread() == app.unread() == []
 
 
+def test_a_call_outlasts_its_process_and_has_one_effect(dial, servers, tenant, token, app, bot):
+    refund_tool(tenant, requires_approval=True)
+    tenant.save("agents", agent_id="bot", skills=["helper"])
+    event_id = app.event()
+    bot.call(bot.take()["event_id"], "a", "refund", amount=5)
+    app.until("awaiting_approval")
+    servers[1].kill()
+    again = dial(Agent, servers[0].url, token)
+    again.call(event_id, "a", "refund", amount=5)
+    assert tenant.admin.approve(run_id(event_id)).is_success
+    assert again.result()["output"]["ok"]
+    again.reply(event_id)
+    assert app.ending()["reply"] == "Done." and paid(tenant) == [5]
+
+
 def test_events_cross_processes_while_redis_is_away(servers, app, bot):
     redis = servers[0].site.redis
     redis.freeze()
@@ -121,6 +137,11 @@ def test_agents_that_fall_silent_leave_or_die_with_their_process(dial, pair):
     for name, at in {"silent": server, "leaves": server, "dies": doomed}.items():
         token = tenant.save("agents", agent_id=name, kind="connected")["token"]
         agents[name] = dial(Agent, at.url, token)
+    refund_tool(tenant, requires_approval=True)
+    made = tenant.save("agents", agent_id="waits", kind="connected", skills=["helper"])
+    waits, waiting = dial(Agent, server.url, made["token"]), app.event("waits")
+    waits.call(waits.take()["event_id"], "a", "refund", amount=5)
+    app.until("awaiting_approval")
     for name, agent in agents.items():
         events[name] = app.event(name)
         agent.take()
@@ -135,4 +156,8 @@ def test_agents_that_fall_silent_leave_or_die_with_their_process(dial, pair):
     *pings, cancel = agents["silent"].until("cancel")
     assert pings[0] == {"type": "ping"} and cancel["event_id"] == events["silent"]
     assert app.unread() == []
+    assert tenant.admin.approve(run_id(waiting)).is_success  # Its timeout has not run meanwhile.
+    assert waits.result()["output"]["ok"]
+    waits.reply(waiting)
+    assert app.ending()["reply"] == "Done."
     server.kill()

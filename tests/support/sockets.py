@@ -88,6 +88,12 @@ class Agent(Socket):
         for token in tokens:
             self.send("token", event_id=event_id, token=token)
 
+    def call(self, event_id, call_id, name, **input):
+        self.send("tool_call", event_id=event_id, call_id=call_id, name=name, input=input)
+
+    def result(self):
+        return self.until("tool_result")[-1]
+
     def reply(self, event_id, content="Done.", **fields):
         self.send("reply", event_id=event_id, content=content, **fields)
 

@@ -130,6 +130,9 @@ class DailyUsage(UsageSerializer):
     model = Text()
     skill = Text()
     app = Text()
+    reported_tokens = IntegerField(required=False, help_text="What connected agents reported.")
+    reported_cost_usd = FloatField(required=False)
+    unpriced_tokens = IntegerField(required=False, help_text="Reported, with no known price.")
 
 
 class UsageReport(Serializer):

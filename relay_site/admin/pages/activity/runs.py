@@ -110,7 +110,7 @@ class RunAdmin(LogAdmin):
     def show(self, request: HttpRequest, row: Any) -> HttpResponse:
         prompts = row.session.messages.filter(run_id=row.pk, kind="prompt")
         context = prompts.values_list("context", flat=True).last() or ""  # Seeded ones come first.
-        calls = shown_calls(request, [row.pk])
+        calls = shown_calls(request, row.with_children)
         return render_page(
             request,
             "admin/activity/run.html",

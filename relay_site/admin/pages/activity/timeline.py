@@ -96,6 +96,8 @@ def _model_span(event: Event) -> Span:
     data, usage = event.data, event.data["usage"]
     detail = f"{data['model']} · {tokens(usage)} · {dollars(usage['cost_usd'])} · {data['outcome']}"
     tone = "bad" if data["outcome"] in ("failed", "lost") else "info"
+    if data.get("unpriced"):
+        detail, tone = f"{detail} · no price is known for this model", "warn"
     start = event.at - timedelta(milliseconds=data["ms"])
     return Span("neurology", "Model call", start, event.at, tone, detail)
 

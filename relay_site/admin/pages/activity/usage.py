@@ -15,6 +15,7 @@ from runs_app.models import Usage
 
 GROUPS = {"skill": "skill", "model": "model", "app": "app__name", "day": "day"}
 TOKENS = Usage.COUNTS[:-1]
+SUMS = (*TOKENS, *Usage.REPORTED)
 
 
 class Total(NamedTuple):
@@ -24,6 +25,8 @@ class Total(NamedTuple):
     tokens_out: int
     cost: str
     percent: int  # of the highest cost in the table
+    reported: str  # The part of the cost that connected agents reported, if they reported any use.
+    unpriced_tokens: int
 
 
 @site_page("usage", "Usage", menu=Menu("Activity", "monitoring", 40))
@@ -40,7 +43,7 @@ def usage(request: HttpRequest) -> HttpResponseBase:
 
 
 def _totals(rows: QuerySet[Usage], field: str) -> list[Total]:
-    sums = rows.values_list(field).annotate(*(Sum(name) for name in TOKENS), total=Sum("cost"))
+    sums = rows.values_list(field).annotate(*(Sum(name) for name in SUMS), total=Sum("cost"))
     found = list(sums.order_by("-day" if field == "day" else "-total")[:100])
     most = max((row[-1] for row in found), default=0) or 1
     return [
@@ -51,9 +54,11 @@ def _totals(rows: QuerySet[Usage], field: str) -> list[Total]:
             used["tokens_out"],
             cost(total),
             100 * total // most,
+            cost(used["reported_cost"]) if used["reported_tokens"] else "",
+            used["unpriced_tokens"],
         )
         for name, *counts, total in found
-        for used in [dict(zip(TOKENS, counts, strict=True))]
+        for used in [dict(zip(SUMS, counts, strict=True))]
     ]
 
 

@@ -20,7 +20,10 @@ from skills_app.models import Agent
 
 
 class AgentForm(RestrictedForm):
-    skills = NamesField(help_text="The first one's tier picks the model.")
+    skills = NamesField(
+        help_text="A hosted agent's first skill picks its model. "
+        "A connected agent can call the tools of its skills."
+    )
 
     class Meta:
         widgets = {"description": forms.Textarea(attrs={"rows": 2})}
@@ -30,11 +33,6 @@ class AgentForm(RestrictedForm):
         names = self.tenant.skills.order_by("name").values_list("name", flat=True)
         if "skills" in self.fields:  # The agent's own come first, so that a save keeps their order.
             offer(self, "skills", dict.fromkeys([*self.instance.skills, *names]))
-
-    def clean_skills(self) -> list[str]:
-        """Ignore skills that were ticked, and then hidden by a change of kind."""
-        kind = self.cleaned_data.get("kind", self.instance.kind)
-        return self.cleaned_data["skills"] if kind == Agent.Kind.HOSTED else []
 
 
 @admin.register(Agent)
@@ -46,7 +44,6 @@ class AgentAdmin(TenantAdmin):
     list_filter = ("kind",)
     search_fields = ("agent_id", "name", "allowed_apps")
     ordering = ("agent_id",)
-    conditional_fields = {"skills": "typeof kind == 'undefined' || kind != 'connected'"}
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Agent]:
         return service.agents_with_presence(super().get_queryset(request))
@@ -56,8 +53,8 @@ class AgentAdmin(TenantAdmin):
         return ("agent_id", "kind", "status", "token") if obj else ()
 
     def get_fields(self, request: HttpRequest, obj: Any = None) -> tuple[str, ...]:
-        own = ("skills",) if obj is None or obj.is_hosted else ("status", "token")
-        return ("agent_id", "name", "description", "kind", *own, *APPS_FIELDS)
+        own = () if obj is None or obj.is_hosted else ("status", "token")
+        return ("agent_id", "name", "description", "kind", "skills", *own, *APPS_FIELDS)
 
     def status(self, agent: Any) -> str:
         if agent.skills and not all(
