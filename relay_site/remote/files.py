@@ -15,8 +15,8 @@ from skills_app.tools.openapi import yaml12
 MAX_FILE_BYTES = 32 * 2**20
 MAX_VALUES = 1_000_000
 SYNTAX_ADVICE = (
-    "On this line and the one before, look for a tab, a no-break space, a Markdown fence, "
-    "or a text with `: ` that needs quotes."
+    "On this line and the one before, look for wrong indentation, a tab, a no-break space, "
+    "a Markdown fence, or a text with `: ` that needs quotes."
 )
 
 _REFERENCE = re.compile(r"\$\{(\w+)\}", re.ASCII)
