@@ -7,6 +7,7 @@ import sys
 # The commands that call a running server. Each is a function from arguments to an exit status.
 REMOTE = {
     "apply": "relay_site.remote.config:apply",
+    "eval": "relay_site.remote.evals:main",
     "export": "relay_site.remote.config:export",
 }
 # Django's own commands that use the tables. Like Relay's, they work on a database that is new.

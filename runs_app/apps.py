@@ -9,6 +9,7 @@ class RunsConfig(AppConfig):
     verbose_name = "Activity"
 
     def ready(self) -> None:
+        from runs_app.evals import rules  # noqa: F401 (it registers its configuration rules)
         from runs_app.policy import reviewers
         from runs_app.registry import checks  # noqa: F401 (it registers its configuration rules)
         from runs_app.store import embeddings, revoked_keys

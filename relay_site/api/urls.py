@@ -31,6 +31,7 @@ from relay_site.api.configuration.tenant import GroupMappings, IdentityProviders
 from relay_site.api.configuration.tools import Tools
 from relay_site.api.configuration.transcription import TranscriptionEndpoints
 from relay_site.api.configuration.webhooks import Webhooks
+from relay_site.api.evals import urls as evals
 
 urlpatterns = [
     path("sessions/<id>/messages", sessions.Messages.as_view()),
@@ -82,6 +83,7 @@ urlpatterns = [
     *TranscriptionEndpoints.routes("transcription-endpoints"),
     *IdentityProviders.routes("identity-providers"),
     *GroupMappings.routes("group-mappings"),
+    *evals.urlpatterns,
     path("settings", SettingsView.as_view()),
     path("config", Config.as_view()),
     path("config/schema", ConfigSchema.as_view()),

@@ -19,6 +19,7 @@ class Refused(CommandError):
 
     def __init__(self, error: dict[str, Any]) -> None:
         super().__init__(error["message"])
+        self.code: str = error["code"]
         self.details: dict[str, list[str]] = error.get("details") or {}
 
 

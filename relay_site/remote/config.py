@@ -48,8 +48,12 @@ def apply(arguments: list[str]) -> int:
     except Refused as refusal:
         raise file.explained(refusal) from None
     for line in _lines(plan):
-        print(_CONTROL.sub(lambda found: ascii(found[0])[1:-1], line))
+        print(printable(line))
     return LOOSENS if options.check and plan["loosens"] else 0
+
+
+def printable(line: str) -> str:
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], line)
 
 
 def _lines(plan: dict[str, Any]) -> Iterator[str]:

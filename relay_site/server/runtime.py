@@ -15,6 +15,7 @@ from relay_site.notifications.dispatcher import dispatcher
 from relay_site.server import tasks
 from relay_site.server.connections import deadlines
 from runs_app.engine.worker import worker
+from runs_app.evals.runner import runner
 from runs_app.models import Run
 from runs_app.store import erasure, retention
 from runs_app.store.batches import until_done
@@ -100,12 +101,13 @@ class Runtime:
         spawn(repeat(storage.recount_due, every=1))
         spawn(repeat(lambda: in_thread(renew_old_terms), every=3600))
         tasks.start()
+        runner.start()
         dispatcher.start()
         gc.freeze()  # modules live for ever, so the collector need not walk them
 
     async def _stop(self) -> None:
         self.is_stopping.set()
-        await worker.drain()
+        await asyncio.gather(runner.stop(), worker.drain())
         await dispatcher.stop()
         await close_sessions()
         await pool.close()

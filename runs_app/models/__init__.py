@@ -10,6 +10,7 @@ from runs_app.models.calls import (
     ToolCall,
     UnknownOutcome,
 )
+from runs_app.models.evals import CaseResult, EvalReservation, EvalResult, EvalSuite, RecordedCase
 from runs_app.models.feedback import Feedback
 from runs_app.models.files import Attachment, File, FileContent
 from runs_app.models.notices import Delivery, NotificationType, Webhook
@@ -23,7 +24,11 @@ __all__ = [
     "Attachment",
     "Backtest",
     "CallAnswer",
+    "CaseResult",
     "Delivery",
+    "EvalReservation",
+    "EvalResult",
+    "EvalSuite",
     "Event",
     "Feedback",
     "File",
@@ -35,6 +40,7 @@ __all__ = [
     "Presence",
     "ProviderFailure",
     "RateBucket",
+    "RecordedCase",
     "Requirement",
     "Run",
     "Spend",

@@ -3,15 +3,17 @@
 from dataclasses import dataclass
 from typing import Any
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from runs_app.models import (
     Approval,
     CallAnswer,
+    EvalReservation,
     Event,
     Feedback,
     File,
     ProviderFailure,
+    RecordedCase,
     Run,
     Spend,
     ToolCall,
@@ -35,7 +37,7 @@ from sessions_app.models import ApiKey, App, Message, Session, Tenant
 _FREE_OF_CONTENT = ("model_call", "delivered", "recovered", "compacted", "usage", "done", "error")
 _ERASED_ERROR = {"code": "provider_failure", "message": "The agent did not answer."}
 # The tables that outlast a tenant's erasure. Any other that names it is emptied of its rows.
-_KEPT = (App, ApiKey, Session, Run, Approval, Usage, Spend)
+_KEPT = (App, ApiKey, Session, Run, Approval, Usage, Spend, EvalReservation)
 
 
 @dataclass(frozen=True)
@@ -123,6 +125,8 @@ def erase_runs(runs: QuerySet[Run]) -> None:
         done.data["output"] = None
         done.save(update_fields=["data"])
     Feedback.objects.filter(run__in=runs).update(comment="")
+    # The trials of these cases are deleted with them, from every result.
+    RecordedCase.objects.filter(Q(run__in=runs) | Q(first_run__in=runs)).only("pk").delete()
     erase_keys(runs)
     files.detach(runs)
     runs.update(

@@ -6,6 +6,7 @@ from django.db import transaction
 from sessions_app.models import App, Tenant
 from sessions_app.tenants import DEFAULT_APP
 from skills_app.demo.models import DEFAULT_OWNER, Account, Purchase
+from skills_app.demo.suite import SUITE
 from skills_app.models import Agent, Skill, Tier
 
 SLUG = "demo"
@@ -41,6 +42,7 @@ def demo_tenant() -> Tenant:
     if created:
         App.objects.create(tenant=tenant, name=DEFAULT_APP)
         _write_skills(tenant)
+        tenant.evalsuites.create(**SUITE)
         Agent.objects.create(
             tenant=tenant,
             agent_id="athena",

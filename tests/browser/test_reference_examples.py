@@ -34,6 +34,8 @@ def test_every_json_body_has_an_example_that_succeeds(tenant):
     tenant.skill("locating", client_tools=[{"name": "locate"}])
     waiting = tenant.chat.say(script(use("locate")), "locating", skills=["locating"])
     ids |= {"sendToolResult": waiting["run_id"], "setFeedback": tenant.chat.say("Hi")["run_id"]}
+    made = caller.post("/v1/eval-cases", {"run_id": ids["setFeedback"]}).json()
+    ids |= {"changeEvalCase": str(made["id"]), "estimateEval": "helper", "startEval": "helper"}
     operations = [
         (path, method, operation)
         for path, methods in caller.get("/openapi.json").json()["paths"].items()
@@ -45,6 +47,8 @@ def test_every_json_body_has_an_example_that_succeeds(tenant):
         body = operation["requestBody"]["content"]["application/json"]["example"]
         if name == "sendToolResult":
             body["tool_call_id"] = waiting["pending_approvals"][0]["tool_call_id"]
+        if name == "addEvalCase":
+            body["run_id"] = ids["setFeedback"]
         path = path.replace("{id}", ids.get(name, "my-first-session"))
         answer = caller.http.request(method, path, json=body)
         statuses[name] = answer.is_success or answer.text

@@ -127,6 +127,19 @@ def notify(call, webhook):
     call("resendDelivery", webhook, delivery_id=delivery)
 
 
+def evaluate(call, tenant):
+    run_id = tenant.chat.say(script({"text": "Hello."}), "judged")["run_id"]
+    made = call("addEvalCase", run_id=run_id)
+    failing = {"name": "failing", "prompt": "Hello", "checks": [{"called": "pay"}]}
+    call("changeEvalCase", call("getEvalCase", made["id"])["id"], case=failing)
+    call("getEvalSuite", call("saveEvalSuite", name="helper", repeats=1)["name"])
+    call("estimateEval", "helper")
+    id = call("startEval", "helper")["id"]
+    until(lambda: call("getEvalResult", id)["status"] == "done")
+    for name in "listEvalTrials", "getEvalReport", "acceptEval", "cancelEval":
+        call(name, id)
+
+
 def search(call):
     def upload(name, status):
         id = call("uploadDocument", files={"file": (name, b"A note.")}, collection="notes")["id"]
@@ -142,6 +155,7 @@ def search(call):
 def test_every_json_reply_fits_the_document(tenant):
     call = Caller(tenant.admin)
     converse(call, tenant)
+    evaluate(call, tenant)
     with EmbeddingsServer() as embeddings:
         configure(call, tenant, embeddings)
         search(call)

@@ -13,6 +13,7 @@ from relay_site.api.configuration import (
     apps,
     connectors,
     embeddings,
+    eval_suites,
     providers,
     reviewer_groups,
     tenant,
@@ -21,6 +22,7 @@ from relay_site.api.configuration import (
     webhooks,
 )
 from relay_site.api.fields import Text
+from runs_app.models import EvalSuite
 from sessions_app.auth.callers import Caller
 from sessions_app.lib.jsontext import Json
 from sessions_app.models import App, Tenant
@@ -156,6 +158,16 @@ class Agents(Section):
     key, routes = "agents", agents.Agents
 
 
+class EvalSuites(Section):
+    """The cases that were made from runs hold end users' content, so the document has none."""
+
+    key, routes = "evals", eval_suites.EvalSuites
+
+    def why_kept(self, row: EvalSuite) -> str:
+        reason = "it has cases that were made from runs, and those are not in the document"
+        return reason if row.recorded.exists() else ""
+
+
 class Webhooks(Section):
     key, routes = "webhooks", webhooks.Webhooks
 
@@ -182,6 +194,7 @@ SECTIONS: list[type[Section]] = [
     DiscoveredTools,
     Skills,
     Agents,
+    EvalSuites,
     Webhooks,
     IdentityProvider,
     GroupMappings,

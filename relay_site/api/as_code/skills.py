@@ -1,4 +1,4 @@
-"""The section of skills. A skill comes with those of its versions that agents name.
+"""The section of skills. A skill comes with those of its versions that agents or eval suites name.
 
 So `billing@3` means the same in every tenant that the document is applied to.
 """
@@ -30,7 +30,8 @@ class Skills(Section):
 
     @functools.cached_property
     def _pinned(self) -> list[tuple[str, int]]:
-        lists = self.tenant.agents.values_list("skills", flat=True)
+        rows = (self.tenant.agents, self.tenant.evalsuites)
+        lists = [names for each in rows for names in each.values_list("skills", flat=True)]
         named = {skill_versions.split(name) for names in lists for name in names}
         return sorted((name, number) for name, number in named if number)
 

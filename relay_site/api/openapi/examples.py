@@ -8,6 +8,7 @@ from sessions_app.lib.jsontext import Json
 
 SESSION = "my-first-session"
 _PROMPT = "Hello! What can you help me with?"
+_CASE = {"name": "Asks for no secret", "prompt": _PROMPT, "checks": [{"not_contains": "password"}]}
 
 BODIES: dict[str, Json] = {
     "sendMessage": {"prompt": _PROMPT},
@@ -24,6 +25,9 @@ BODIES: dict[str, Json] = {
     "sendToolResult": {"tool_call_id": "tc_…", "output": {"city": "Oslo"}},
     "setFeedback": {"rating": 1, "comment": "That solved it."},
     "setProfile": {"plan": "premium"},
+    "saveEvalSuite": {"name": "example", "cases": [_CASE]},
+    "addEvalCase": {"run_id": "run_..."},
+    "changeEvalCase": {"case": _CASE},
     "saveSkill": {"name": "example", "systemPrompt": "Answer briefly and politely."},
     "saveTool": {
         "name": "get_example_order",

@@ -1,0 +1,1 @@
+"""The pages of evals: suites, their cases, and results."""
