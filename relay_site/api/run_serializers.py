@@ -129,7 +129,9 @@ class RunDetailSerializer(RunSerializer):
         return load_plan(run.plan_id).skills if run.plan_id else {}
 
     def get_steps(self, run: Run) -> list[dict[str, Any]]:
-        events = run.events.exclude(type="text_delta").order_by("seq")
+        # A client token can read the steps, and a policy's lookups are for staff only.
+        unshown = ("text_delta", "lookup_started", "lookup_ended")
+        events = run.events.exclude(type__in=unshown).order_by("seq")
         return [event.data | {"at": event.at} for event in events]
 
 

@@ -64,6 +64,7 @@ def test_a_turn_has_a_span_for_each_step_and_no_content(tenant, collector):
     [sent] = [call["headers"] for call in tenant.tool_calls("refund")]
     assert (sent["traceparent"], sent["tracestate"]) == (tools[0].traceparent, "shop=1")
     assert "baggage" not in sent
+    assert "get_order" not in str(tenant.chat.run(reply["run_id"]))
 
 
 @pytest.mark.once
