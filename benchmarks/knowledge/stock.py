@@ -59,7 +59,7 @@ def main(count: int) -> None:
     from skills_app.knowledge.embedding.selection import embedder_of
     from skills_app.knowledge.index import pgvector
     from skills_app.knowledge.indexing import add_passages, index_for
-    from skills_app.knowledge.models import Document, File, Status
+    from skills_app.knowledge.models import TERMS_FORMAT, Document, File, Status
     from skills_app.knowledge.reading import Passage
     from skills_app.knowledge.terms import terms_of
 
@@ -67,7 +67,12 @@ def main(count: int) -> None:
     embedder, file = embedder_of(tenant.pk), File.objects.create(tenant=tenant)
     real, words = embedder.passages(TEXTS), vocabulary(sorted(set(terms_of(" ".join(ANSWERS)))))
     index = index_for(tenant.pk, "stock", embedder.space, real.shape[1])
-    ready = {"status": Status.READY, "total": PER_DOCUMENT, "done": PER_DOCUMENT}
+    ready = {
+        "status": Status.READY,
+        "total": PER_DOCUMENT,
+        "done": PER_DOCUMENT,
+        "terms_format": TERMS_FORMAT,
+    }
     with word_index_built_last():
         for number in range(count // PER_DOCUMENT):
             with transaction.atomic():
