@@ -96,7 +96,7 @@ class ChatUsage(Serializer):
 class ChatOutcome(Serializer):
     run_id = Text()
     session_id = Text(allow_null=True)
-    status = ChoiceField(["done", "awaiting_approval", "cancelled"])
+    status = ChoiceField(["done", "awaiting_approval", "cancelled", "failed"])
     pending_approvals = PendingApprovalSerializer(many=True)
     cost_usd = FloatField()
 
