@@ -115,7 +115,7 @@ class McpServer(View):
     def initialize(self) -> HttpResponse:
         params, versions = self.message.params, messages.HANDSHAKE_VERSIONS
         asked = self.message.text("protocolVersion")
-        tasks = {"cancel": {}, "requests": {"tools": {"call": {}}}}
+        tasks: Json = {"cancel": {}, "requests": {"tools": {"call": {}}}}
         result = {
             "protocolVersion": asked if asked in versions else versions[-1],
             "capabilities": {"tools": {}, "tasks": tasks},
@@ -198,7 +198,7 @@ class McpServer(View):
 
     def _task(self) -> tuple[Run, CallState]:
         if self.message.is_stateless and not self.message.client.has_tasks:
-            needed = {"requiredCapabilities": {"extensions": {messages.TASKS: {}}}}
+            needed: Json = {"requiredCapabilities": {"extensions": {messages.TASKS: {}}}}
             raise RpcError(messages.MISSING_CAPABILITY, "Declare the tasks extension.", 400, needed)
         return self._find(self.message.text("taskId"))
 

@@ -26,7 +26,9 @@ class _OneCall(ToolCalls):
 
 async def drive(execution: Execution) -> None:
     is_new = execution.transcript_version is not None
-    stored = [] if is_new else await retry_db(list, execution.run.calls.with_answers())
+    stored: list[ToolCall] = (
+        [] if is_new else await retry_db(list, execution.run.calls.with_answers())
+    )
     calls = _OneCall(execution, stored)
     execution.journal.before_event = lambda: execution.commit_within(EVENT_SECONDS)
     try:
