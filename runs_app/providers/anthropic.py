@@ -1,6 +1,8 @@
 """Anthropic's Messages API, through its SDK."""
 
 import asyncio
+import functools
+import gc
 import importlib
 from collections import defaultdict
 from collections.abc import Callable
@@ -63,7 +65,7 @@ class Anthropic(Remote):
 
     async def warm(self) -> None:
         if self._client is None:
-            await asyncio.to_thread(importlib.import_module, "anthropic")  # The import is slow.
+            await asyncio.to_thread(_import_sdk)
             self._client = self._client or self._connect()
 
     def _connect(self) -> "AsyncAnthropic":
@@ -114,6 +116,13 @@ class Anthropic(Remote):
                 assembly.add(event)
         finally:
             await response.aclose()
+
+
+@functools.cache
+def _import_sdk() -> None:
+    """It has thousands of modules. Unless they are frozen, each full collection takes 0.1 s."""
+    importlib.import_module("anthropic")
+    gc.freeze()
 
 
 def _body(request: Request) -> Json:
