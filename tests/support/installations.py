@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import os
 import secrets
 import shutil
 from pathlib import Path
@@ -43,11 +44,16 @@ class Installation(Site):
         self.processes.append(process)
         return process
 
+    def own_fork(self, process):
+        # Python reads PYTHONPATH only when it starts.
+        process.is_forked = process.env.get("PYTHONPATH") == os.environ.get("PYTHONPATH")
+        return self.own(process)
+
     def server(self, *arguments, **settings):
-        return self.own(super().server(*arguments, **settings))
+        return self.own_fork(super().server(*arguments, **settings))
 
     def worker(self, *arguments, **settings):
-        return self.own(super().worker(*arguments, **settings))
+        return self.own_fork(super().worker(*arguments, **settings))
 
     def servers(self, count, **settings):
         """That many servers, started side by side."""

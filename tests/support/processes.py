@@ -9,6 +9,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+from .forks import Fork
 from .waiting import DEADLINE, until
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -50,6 +51,7 @@ class Process:
     """A command in a process group of its own. As a context manager, it runs for the block."""
 
     stop_signal = signal.SIGTERM
+    is_forked = False  # See forks.py.
 
     def __init__(self, command, env=None, cwd=ROOT, **popen_options):
         self.command = [str(part) for part in command]
@@ -76,6 +78,9 @@ class Process:
 
     def launch(self):
         """Starts it without waiting, so that several can start side by side."""
+        if self.is_forked:
+            self.child = Fork(self.command, self.env, self.options["cwd"], self.log.name)
+            return self
         self.child = subprocess.Popen(
             self.command,
             env=self.env,
