@@ -12,6 +12,7 @@ from django.utils import timezone
 from relay_site.admin.base.rendering import url_of
 from sessions_app.fields import SecretField
 from sessions_app.models import IdentityProvider, InstallationIdentityProvider, Tenant
+from tests.support.evals import case, run_suite
 
 SECRET = "s3cret-value"
 
@@ -73,6 +74,8 @@ def rows(tenant, admin, pause):
         "providers", name=mark, type="anthropic", api_key=SECRET, base_url=tenant.stand_in.url
     )
     pause(mark, to=mark)
+    tenant.save("evals", name=mark, cases=[case(mark, {"text": mark})])
+    run_suite(tenant.admin, mark)
     known = {Tenant: tenant.row, User: admin.user}
     provider = {"name": mark, "issuer": f"https://{mark}.example.com", "client_secret": SECRET}
     known[IdentityProvider] = tenant.row.identity_providers.create(**provider)

@@ -13,7 +13,7 @@ from tests.support.evals import case, play, problems_in, run_suite, trials_of
 from tests.support.scripts import script, together, use
 
 SAID = {"text": "Done."}
-ORDER = {"tool": "order", "output": {"owner": "ada", "card": "4111", "total": 70}}
+ORDER = {"tool": "order", "output": {"owner": "ada", "card": "the card number", "total": 70}}
 PAID = {"tool": "refund", "output": {"receipt": "R-1"}}
 
 
@@ -82,7 +82,7 @@ def test_policies_are_evaluated_and_nothing_but_money_is_stored_or_sent(tenant):
     results = [text for request in tenant.model_requests() for text in request.results]
     assert '{"receipt":"R-1"}' in results
     assert '{"owner":"ada","total":70}' in results
-    assert not any("4111" in request for request in tenant.model_requests())
+    assert not any("the card number" in request for request in tenant.model_requests())
     assert tenant.tool_calls() == []
     added = {name for name, count in row_counts(tenant).items() if count != before.get(name)}
     assert added == {"EvalResult", "Usage", "Spend"}

@@ -79,5 +79,8 @@ def run_suite(request: HttpRequest, suite: EvalSuite) -> HttpResponse:
 
 
 def _caller(request: HttpRequest, suite: EvalSuite) -> Caller:
-    app, _ = App.objects.get_or_create(tenant=suite.tenant, name=App.PLAYGROUND)
+    """The playground's app pays. Only opening the page must not create it."""
+    app = App(tenant=suite.tenant, name=App.PLAYGROUND)
+    if request.method == "POST":
+        app, _ = App.objects.get_or_create(tenant=suite.tenant, name=App.PLAYGROUND)
     return Caller(suite.tenant, app, None, frozenset({Scope.MANAGE}), access_of(request).actor)
