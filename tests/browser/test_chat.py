@@ -1,6 +1,7 @@
 """<relay-chat> in a customer's page, as its end users meet it."""
 
 import pytest
+from django.utils import timezone
 from playwright.sync_api import expect
 
 from tests.support.files import image
@@ -17,7 +18,8 @@ HOSTILE = """# Offer
 <img src=x onerror=alert(1)> <b>raw</b> ![chart](https://evil.example/c.png?secret=1)
 [run](javascript:alert(1)) [data](data:text/html,x) [near](/account/delete)
 [https://bank.example](https://evil.example/) <https://bank.example@evil.example>
-<https://b\u0430nk.example> and <https://fine.example/a> [late][def]
+<https://b\u0430nk.example> and <https://fine.example/a> [late][def] www.fine.example
+[write](mailto:help@bank.example?%42cc=x@evil.example) [](https://evil.example/empty)
 
 1. one
 
@@ -40,6 +42,11 @@ GIVE_FILE = """(node, type) => {
   files.items.add(new File(["Total: 42"], `${type}.txt`));
   const options = { bubbles: true, cancelable: true, clipboardData: files, dataTransfer: files };
   node.dispatchEvent(new (type === "paste" ? ClipboardEvent : DragEvent)(type, options));
+}"""
+# What React does at each render of an element whose properties are written inline.
+RENDER = """(chat) => {
+  chat.getToken = () => fetch("/token", { method: "POST" });
+  chat.texts = { ...chat.texts };
 }"""
 FROM_END = "(node) => node.scrollHeight - node.scrollTop - node.clientHeight"
 
@@ -108,6 +115,7 @@ def test_a_conversation_with_files_edits_feedback_and_past_chats(
         "https://b\u0430nk.example xn--bnk-6cd.example",
         "https://fine.example/a",
         "late late.example",
+        "www.fine.example",
     ]
     expect(answer).to_contain_text("<img src=x onerror=alert(1)> <b>raw</b>")
     expect(answer).to_have_css("font-size", "15px")
@@ -124,12 +132,14 @@ def test_a_conversation_with_files_edits_feedback_and_past_chats(
     expect(button(other_tab, "Bad answer")).to_have_attribute("aria-pressed", "true")
 
     button(page, "Edit").click()
+    button(page, "Remove drop.txt").click()
     page.get_by_label("Your new wording").fill(edited := script({"text": "Better."}))
     page.keyboard.press("Enter")
     button(page, "Regenerate").dblclick()
     until(lambda: tenant.row.runs.filter(status="done").count() == 3, "the new answer")
     for each in (page, other_tab):
         expect(each.locator(".bubble, .markdown")).to_have_text([edited, "Better."])
+        expect(each.locator(".file")).to_have_text(["photo.png", "paste.txt"])
     assert "Offer" not in tenant.last_request() and tenant.last_request().blocks("image")
 
     page.locator(".open").focus()
@@ -219,11 +229,62 @@ def test_nothing_is_lost_or_repeated_when_things_break(tenant, host, new_page, n
     say(page, "Keep this")
     expect(page.get_by_role("alert")).to_contain_text("Check your connection")
     expect(field(page)).to_have_value("Keep this")
+    field(page).evaluate(GIVE_FILE, "drop")
+    expect(page.locator(".refused")).to_be_visible()
     page.context.set_offline(False)
+    expect(page.locator(".alert")).to_have_count(0)
+    button(page, "Try again").click()
+    expect(page.locator(".refused, progress")).to_have_count(0)
     tenant.save("apps", name="default", user_runs_per_minute=1)
     until(lambda: tenant.chat.send("Hi", user_id="ann").is_success, "the minute to be used up")
     button(page, "Send").click()
     expect(page.get_by_role("alert")).to_contain_text("Try again in")
     page.reload()
     expect(field(page)).to_have_value("Keep this")
+    expect(page.locator(".composer .file")).to_have_text("drop.txt")
     expect(page.locator(".bubble")).to_have_count(2)
+
+
+def test_a_chat_outlasts_renders_and_ends_with_its_user(tenant, host, new_page):
+    refund_tool(tenant, rules=[CONFIRM])
+    page = open_chat(new_page, host)
+    chat, chats = page.locator("relay-chat"), page.locator(".open")
+
+    for key in ("Tab", "Enter"):  # The first tab stop skips the list of chats.
+        page.keyboard.press(key)
+    page.keyboard.insert_text(script(use("refund", amount=60), {"text": "Too late."}))
+    page.keyboard.press("Enter")
+    expect(button(page, "Confirm")).to_be_visible()
+    with page.expect_response("**/token"):
+        chat.evaluate(RENDER)
+    expect(field(page)).to_be_focused()
+    tenant.row.approvals.update(expires_at=timezone.now())
+    for key in ("Shift+Tab", "Shift+Tab", "Enter"):
+        page.keyboard.press(key)
+    expect(page.locator(".markdown")).to_have_text("Too late.")
+    chat.evaluate("(chat) => chat.parentNode.append(chat)")
+    expect(page.locator(".status")).to_have_text("Expired")
+
+    button(page, "New chat").click()
+    expect(page.get_by_text("Welcome to the shop")).to_be_visible()
+    host.token_fields["user_id"] = "bob"
+    chat.evaluate("(chat) => chat.renewToken()")
+    say(page, "For Ann's eyes")
+    expect(page.get_by_text("Your chats will appear here.")).to_be_visible()
+    expect(field(page)).to_have_value("")
+    host.token_fields["user_id"] = "ann"
+    chat.evaluate(RENDER)
+    expect(field(page)).to_have_value("For Ann's eyes")
+    expect(chats).to_have_count(1)
+    assert tenant.row.runs.count() == 1
+
+    page.route("**/token", lambda route: route.fulfill(status=401))
+    chat.evaluate("(chat) => chat.renewToken()")
+    button(page, "Send").click()
+    expect(chats).to_have_count(0)
+    expect(page.get_by_role("alert")).to_contain_text("could not sign you in")
+    page.unroute("**/token")
+    button(page, "Try again").click()
+    expect(chats).to_have_count(1)
+    chat.evaluate("(chat) => { chat.getToken = null; }")
+    expect(page.locator(".root")).to_have_count(0)

@@ -9,7 +9,6 @@ import { Panel } from "./views/panel.js";
 const sheet = new CSSStyleSheet();
 sheet.replaceSync(styles);
 
-// The chat starts again when one of these is set.
 const SETTINGS = ["getToken", "texts", "suggestions"];
 
 class RelayChat extends HTMLElement {
@@ -24,8 +23,11 @@ class RelayChat extends HTMLElement {
           return this.#settings[name];
         },
         set(value) {
+          const before = this.#settings[name];
           this.#settings[name] = value;
-          this.#restart();
+          // A framework may set them at each render, which must not disturb the chat.
+          if (name === "getToken") this.#checkUser();
+          else if (JSON.stringify(value) !== JSON.stringify(before)) this.#restart();
         },
       });
     }
@@ -46,7 +48,7 @@ class RelayChat extends HTMLElement {
   }
 
   disconnectedCallback() {
-    this.#lifetime?.abort();
+    this.#stop();
   }
 
   // The next request gets a new token, as it should once the user's claims have changed.
@@ -54,8 +56,26 @@ class RelayChat extends HTMLElement {
     this.#api?.forgetToken();
   }
 
-  #restart() {
+  // The chat goes on only if `getToken` gives a token for the same user.
+  #checkUser() {
+    const api = this.#api;
+    if (!this.getToken || !api?.owner) return this.#restart();
+    api.forgetToken();
+    api.grant().catch(() => this.#leave(api));
+  }
+
+  #leave(api) {
+    if (api === this.#api) this.#restart();
+  }
+
+  #stop() {
     this.#lifetime?.abort();
+    this.#api = null;
+    this.shadowRoot.replaceChildren();
+  }
+
+  #restart() {
+    this.#stop();
     const { signal } = (this.#lifetime = new AbortController());
     queueMicrotask(() => {
       if (!signal.aborted && this.isConnected && this.getToken) this.#start(signal);
@@ -65,9 +85,9 @@ class RelayChat extends HTMLElement {
   #start(signal) {
     const server = this.getAttribute("server")?.replace(/\/?$/, "/");
     const base = server ? new URL(server, location.href) : new URL(".", import.meta.url);
-    this.#api = new Api(base, this.getToken);
+    const api = (this.#api = new Api(base, () => this.getToken(), () => this.#leave(api)));
     const panel = new Panel({
-      api: this.#api,
+      api,
       signal,
       name: `relay-chat ${base} ${this.id}`,
       t: translator(this.texts),

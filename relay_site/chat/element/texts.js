@@ -19,6 +19,7 @@ const TEXTS = {
   earlier: "Show earlier",
 
   chats: "Chats",
+  skipChats: "Skip to the message",
   newChat: "New chat",
   noChats: "Your chats will appear here.",
   moreChats: "Show more",
@@ -35,7 +36,7 @@ const TEXTS = {
   download: "Download {name}",
   tooManyFiles: "A message can have at most {count} files.",
   fileTooLarge: "A file can have at most {size} MB.",
-  filesNotReady: "Remove the files that could not be attached, and send again.",
+  filesNotReady: "Remove the files that could not be attached, or try them again.",
 
   thinking: "Working on it",
   stopped: "Stopped",

@@ -171,8 +171,12 @@ class UiChunks(Encoder):
             yield _call(id, self._names[id], event["input"])
         if not approved:
             self._denied.add(id)
-        approval_id = self._approval_id(id)
-        yield {"type": "tool-approval-response", "approvalId": approval_id, "approved": approved}
+        yield {
+            "type": "tool-approval-response",
+            "approvalId": self._approval_id(id),
+            "approved": approved,
+            **({"reason": "expired"} if event["decision"] == "expired" else {}),
+        }
 
     def _result(self, event: ToolResult) -> Json:
         call = {"toolCallId": event["tool_call_id"]}

@@ -94,6 +94,7 @@ def _changes_to_call(chunk: Json) -> Json:
             return {"state": "approval-requested", "approval": {"id": chunk["approvalId"], **why}}
         case "tool-approval-response":
             approval = {"id": chunk["approvalId"], "approved": chunk["approved"]}
+            approval |= {"reason": chunk["reason"]} if "reason" in chunk else {}
             return {"state": "approval-responded", "approval": approval}
     kept = chunk.keys() & {"input", "output", "errorText", "providerExecuted"}
     return {"state": chunk["type"].removeprefix("tool-"), **{key: chunk[key] for key in kept}}

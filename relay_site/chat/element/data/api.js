@@ -1,4 +1,5 @@
 // Requests to Relay with a client token, which is renewed when Relay says that it has expired.
+// An Api serves one user, so that nothing which they wrote is sent with the token of the next.
 
 import { parse } from "./json.js";
 
@@ -17,20 +18,24 @@ export class ChatError extends Error {
 }
 
 export class Api {
+  owner = null; // The first token's user, or its one session.
   #base;
   #getToken;
+  #onSignOut;
   #grant = null;
-  onGrant = () => {};
+  #hasWorked = false;
 
-  constructor(base, getToken) {
-    this.#base = base;
-    this.#getToken = getToken;
+  // `onSignOut` is called when the page's backend no longer gives tokens for the owner.
+  constructor(base, getToken, onSignOut) {
+    [this.#base, this.#getToken, this.#onSignOut] = [base, getToken, onSignOut];
   }
 
   // What `POST /v1/client-tokens` answered. Requests that ask together share one token.
   grant() {
     return (this.#grant ??= this.#fetchGrant().catch((error) => {
       this.#grant = null;
+      // A chat that has never worked would only start again and again.
+      if (this.#hasWorked && [401, 403].includes(error?.status)) this.#onSignOut();
       if (error instanceof ChatError) throw error;
       console.error("<relay-chat> could not get a token.", error);
       throw new ChatError(navigator.onLine ? "no_token" : "offline");
@@ -42,7 +47,8 @@ export class Api {
   }
 
   async #fetchGrant() {
-    let grant = await this.#getToken();
+    const tooLate = () => Promise.reject(new Error("getToken took too long."));
+    let grant = await Promise.race([this.#getToken(), pause(REPLY_SECONDS).then(tooLate)]);
     if (grant instanceof Response) {
       if (!grant.ok) throw await errorOf(grant, "no_token");
       grant = await grant.json();
@@ -50,7 +56,8 @@ export class Api {
     if (!grant?.token?.startsWith("rlc_") || !grant.session_id) {
       throw new TypeError("getToken must return the whole reply of POST /v1/client-tokens.");
     }
-    this.onGrant(grant);
+    const owner = grant.all_sessions ? `user ${grant.user_id}` : `session ${grant.session_id}`;
+    if (owner !== (this.owner ??= owner)) throw new ChatError("no_token", "", 401);
     return grant;
   }
 
@@ -97,6 +104,7 @@ export class Api {
   async #authorized(send, mayRenew = true) {
     const grant = this.grant();
     const response = await send(`Bearer ${(await grant).token}`).catch(unreachable);
+    this.#hasWorked ||= response.ok;
     if (response.ok) return response;
     if (response.status !== 401 || !mayRenew) throw await errorOf(response, "unavailable");
     if (this.#grant === grant) this.forgetToken();

@@ -37,7 +37,7 @@ function eventsOf(part) {
   const ending = {
     "output-available": { type: "tool_result", output: part.output },
     "output-error": { type: "tool_result", output: errorIn(part.errorText), is_error: true },
-    "output-denied": { type: "approval_decided", decision: "rejected" },
+    "output-denied": { type: "approval_decided", decision: part.approval?.reason === "expired" ? "expired" : "rejected" },
   }[part.state];
   return [{ type: "tool_call", ...call }, ...(ending ? [{ ...ending, ...call }] : [])];
 }

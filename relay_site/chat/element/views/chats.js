@@ -24,7 +24,9 @@ export class Chats {
     this.first = button(".new", () => actions.open(), icon("new"), t("newChat"));
     const top = h(".top", {}, this.first, iconButton("close", t("close"), actions.close, ".narrow-only"));
     const list = h(".list", {}, h("p.caption", {}, t("chats")), this.#empty, this.#list, this.#more);
-    this.node = h("nav.chats", { ariaLabel: t("chats"), part: "chats" }, top, list);
+    // Each chat has three tab stops, and they all come before the message field.
+    const skip = button(".plain.skip", context.restoreFocus, t("skipChats"));
+    this.node = h("nav.chats", { ariaLabel: t("chats"), part: "chats" }, skip, top, list);
     this.node.onkeydown = (event) => void (isEscape(event) && actions.close());
   }
 

@@ -85,11 +85,24 @@ export class Attachments {
       const { id, name, media_type } = await api.upload(file, (part) => (progress.value = part), entry.stop.signal);
       entry.stored = { id, name, media_type };
     } catch (error) {
-      entry.node.classList.add("refused");
-      entry.words.append(h("span.problem", { role: "alert" }, t.error(error)));
+      this.#showFailure(file, entry, error);
     }
     progress.remove();
     this.#onChange();
+  }
+
+  #showFailure(file, entry, error) {
+    const { t, restoreFocus } = this.#context;
+    const problem = entry.words.appendChild(h("span.problem", { role: "alert" }, t.error(error)));
+    entry.node.classList.add("refused");
+    if (!error.isTemporary) return;
+    const retry = iconButton("redo", t("retry"), () => {
+      for (const node of [problem, retry]) node.remove();
+      entry.node.classList.remove("refused");
+      entry.upload = this.#upload(file, entry);
+      restoreFocus();
+    });
+    entry.words.after(retry);
   }
 
   #entry(file, picture) {

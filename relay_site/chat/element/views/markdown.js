@@ -12,6 +12,9 @@ const ALLOWED = {
   RETURN_DOM_FRAGMENT: true,
 };
 const PROTOCOLS = ["https:", "http:", "mailto:"];
+const MAIL_FIELDS = ["subject", "body"]; // Others can add a recipient whom the link does not show.
+// By its number of characters, a table's cell stays on one line, or keeps a width that can be read.
+const [SHORT_CELL, LONG_CELL] = [12, 30];
 
 const escape = (text) => text.replace(/[&<>"]/g, (character) => `&#${character.charCodeAt(0)};`);
 const marked = new Marked({
@@ -67,6 +70,10 @@ export class Markdown {
     for (const link of all("a")) link.replaceWith(honestLink(link, t));
     for (const block of fragment.children) block.dir = "auto";
     for (const heading of all("h1, h2, h3, h4, h5, h6")) heading.ariaLevel = Math.min(Number(heading.tagName[1]) + 2, 6);
+    for (const cell of all("td")) {
+      const { length } = cell.textContent;
+      cell.className = length <= SHORT_CELL ? "short" : length >= LONG_CELL ? "long" : "";
+    }
     for (const table of all("table")) {
       const scroller = h(".table", { tabIndex: 0, role: "group", ariaLabel: t("table") });
       table.replaceWith(scroller);
@@ -83,13 +90,19 @@ export class Markdown {
   }
 }
 
+function isPlain(url) {
+  if (!PROTOCOLS.includes(url.protocol) || url.username || url.password) return false;
+  return url.protocol !== "mailto:" || [...url.searchParams.keys()].every((name) => MAIL_FIELDS.includes(name));
+}
+
 // A link says where it leads: unless its words are its address, its host follows them.
 function honestLink(link, t) {
   const words = link.lang ? [[t("image"), link.textContent].filter(Boolean).join(": ")] : [...link.childNodes];
   const href = link.getAttribute("href");
   const url = URL.canParse(href) && new URL(href);
-  if (!PROTOCOLS.includes(url.protocol) || url.username || url.password) return h("span", {}, words);
-  const isAddress = [link.textContent, `${link.textContent}/`, `mailto:${link.textContent}`].includes(url.href);
+  if (!isPlain(url) || !words.length) return h("span", {}, words);
+  const written = ["", "http://", "https://", "mailto:"].map((scheme) => scheme + link.textContent);
+  const isAddress = written.some((address) => [address, `${address}/`].includes(url.href));
   const host = !isAddress && h("span.host", {}, ` ${url.host || url.pathname}`);
   const properties = { href: url.href, title: url.href, target: "_blank", rel: "noopener noreferrer nofollow" };
   return h("a", properties, h("bdi", {}, words), host);

@@ -9,7 +9,6 @@ import { Thread } from "./thread.js";
 
 export class Panel {
   #context;
-  #owner = null; // The token's user, or its one session.
   #conversation = null;
   #composer = null;
   #chats = null;
@@ -20,7 +19,7 @@ export class Panel {
   #spoken = h(".unseen", { role: "status" });
 
   constructor(options) {
-    const { api, name, signal, t, onlyRun } = options;
+    const { name, signal, t, onlyRun } = options;
     const tabs = new BroadcastChannel(name);
     this.#context = {
       ...options,
@@ -46,27 +45,24 @@ export class Panel {
     }
     const catchUp = () => document.hidden || this.#refresh().catch(() => {}); // The next one makes up for it.
     tabs.onmessage = catchUp;
-    window.addEventListener("online", () => (this.#conversation?.isLoaded ? catchUp() : this.#load()), { signal });
+    const reconnect = () => {
+      fill(this.#alert);
+      return this.#conversation?.isLoaded ? catchUp() : this.#load();
+    };
+    window.addEventListener("online", reconnect, { signal });
     document.addEventListener("visibilitychange", catchUp, { signal });
     signal.addEventListener("abort", () => tabs.close());
-    api.onGrant = (grant) => signal.aborted || this.#signIn(grant);
     this.#load();
   }
 
-  // A renewed token may be for someone else, whose chats then replace these.
-  #signIn({ all_sessions, user_id, session_id }) {
-    const owner = all_sessions ? `user ${user_id}` : `session ${session_id}`;
-    if (owner === this.#owner) return;
-    const isFirst = !this.#owner;
-    this.#owner = owner;
-    const storage = (this.#context.storage = new Storage(`${this.#context.name} ${owner}`));
-    this.#chats?.node.remove();
-    this.#chats = all_sessions && !this.#context.onlyRun ? this.#newChats() : null;
+  #signIn({ all_sessions, session_id }) {
+    const { api, name, onlyRun, takesFocus, restoreFocus } = this.#context;
+    const storage = (this.#context.storage = new Storage(`${name} ${api.owner}`));
+    this.#chats = all_sessions && !onlyRun ? this.#newChats() : null;
     if (this.#chats) this.main.before(this.#chats.node);
     this.#showHeader();
     this.#open((all_sessions && storage.get("open")) || session_id);
-    if (!isFirst) this.#load();
-    else if (this.#context.takesFocus) this.#context.restoreFocus();
+    if (takesFocus) restoreFocus();
   }
 
   #newChats() {
@@ -120,11 +116,13 @@ export class Panel {
   async #load() {
     try {
       fill(this.#alert);
-      await this.#context.api.grant();
+      const grant = await this.#context.api.grant();
+      if (this.#context.signal.aborted) return;
+      if (!this.#conversation) this.#signIn(grant);
       const [conversation, composer] = [this.#conversation, this.#composer];
       const { unsent } = conversation;
       await this.#refresh();
-      if (unsent && conversation.unsent) composer.send(unsent);
+      if (unsent && conversation.unsent && !this.#context.signal.aborted) composer.send(unsent);
     } catch (error) {
       const { t } = this.#context;
       this.#warn(t.error(error), button(".plain", () => this.#load(), t("retry")));

@@ -4,7 +4,7 @@ import { CallView } from "./call.js";
 import { growingField, sends } from "./composer.js";
 import { arrange, button, copyButton, fill, h, icon, iconButton, isEscape } from "./dom.js";
 import { Feedback } from "./feedback.js";
-import { sentFile } from "./files.js";
+import { Attachments, sentFile } from "./files.js";
 import { Markdown } from "./markdown.js";
 
 const ENDINGS = { cancelled: "stopped", length: "cutShort", content_filter: "filtered" };
@@ -78,8 +78,8 @@ export class TurnView {
 
   #showEnd({ reason, error }) {
     const { t, announce, onlyRun } = this.#context;
-    const { sources, text, prompt } = this.#turn;
-    const again = () => this.#replace(prompt);
+    const { sources, text, prompt, files } = this.#turn;
+    const again = () => this.#replace(prompt, files);
     const source = ([name, places]) =>
       h("li", {}, icon("file"), h("bdi", {}, String(name)), places.size > 0 && h("bdi.places", {}, [...places].join(", ")));
     const actions = [
@@ -112,7 +112,9 @@ export class TurnView {
   #showEditor() {
     const { t } = this.#context;
     const close = () => this.#showQuestion().focus();
-    const send = () => (field.value.trim() || this.#turn.files.length) && this.#replace(field.value.trim());
+    const attachments = new Attachments({ ...this.#context, restoreFocus: () => field.focus() }, () => {});
+    attachments.files = this.#turn.files;
+    const send = () => (field.value.trim() || attachments.count) && this.#replace(field.value.trim(), attachments.files);
     const field = growingField({ value: this.#turn.prompt, ariaLabel: t("editing") });
     field.onkeydown = (event) => {
       if (isEscape(event)) close();
@@ -120,18 +122,17 @@ export class TurnView {
       event.preventDefault();
       send();
     };
-    const buttons = h(".buttons", {}, button(".plain", close, t("cancel")), button(".primary", send, t("save")));
-    fill(this.#question, h(".editor", {}, field, h(".footer", {}, h("p", {}, t("editWarning")), buttons)));
+    const buttons = h(".buttons", {}, button(".plain", close, t("cancel")), button(".primary", send, t("send")));
+    fill(this.#question, h(".editor", {}, attachments.node, field, h(".footer", {}, h("p", {}, t("editWarning")), buttons)));
     field.fit();
     field.focus();
   }
 
   // If this fails, the turn comes back with its editor still open.
-  #replace(prompt) {
+  #replace(prompt, files) {
     const { attempt, conversation, restoreFocus } = this.#context;
-    const { id, files } = this.#turn;
     if (!conversation.turns.includes(this.#turn)) return;
-    attempt(() => conversation.send({ prompt, files, replaces: id }));
+    attempt(() => conversation.send({ prompt, files, replaces: this.#turn.id }));
     restoreFocus();
   }
 }
