@@ -26,8 +26,9 @@ def prepare_call(caller: Caller, request: RunRequest, catalog: Catalog, plan: Pl
     name, input = request.payload["tool"], request.payload["input"]
     if offer := plan.offers.get(name):
         name, input = offer.spec.name, offer.real_input(input)
-    if not plan.spec_of(name):  # A client tool is offered to models, but Relay cannot call it.
+    if not (spec := plan.spec_of(name)):  # A client tool is offered, but Relay cannot call it.
         raise not_found("tool", name)
+    input = spec.without_bound(input)  # Relay ignores those values, so they make no call differ.
     fingerprint = "" if request.idempotency_key else _fingerprint(caller, request, name, input)
     evidence = Evidence(fingerprint=fingerprint)
     return PreparedRun(caller, request, catalog, Run.CALL, plan, evidence=evidence)

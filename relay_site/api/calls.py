@@ -4,13 +4,14 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from django.db.models import QuerySet
 from drf_spectacular.utils import extend_schema
 from rest_framework.request import Request
 
 from relay_site.api.fields import NoUnknownFields, Object, Text
 from relay_site.api.messages import EndUser, run_request_of
 from relay_site.api.openapi.annotations import IDEMPOTENCY_KEY
-from relay_site.api.run_serializers import RunDetailSerializer
+from relay_site.api.run_serializers import RunDetailSerializer, for_showing
 from relay_site.api.runs import RunView
 from relay_site.http.formats import json_response
 from relay_site.http.handoff import Handoff
@@ -51,6 +52,10 @@ class _RunReply(CallConsumer):
 
 class Calls(RunView):
     scopes = ("call",)
+
+    def get_queryset(self) -> QuerySet[Run]:
+        """An Idempotency-Key belongs to the app, so a retry may come with the key's successor."""
+        return for_showing(Run.objects.filter(app=self.caller.app))
 
     @extend_schema(
         operation_id="callTool",

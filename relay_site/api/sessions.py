@@ -108,7 +108,7 @@ class Sessions(SessionView, ListAPIView):
     sort_key, tie_break = "-updated_at", "id"
 
     def get_queryset(self) -> QuerySet[Session]:
-        return service.sessions_of(self.caller).filter(**self.query(SessionsQuery))
+        return service.chats_of(self.caller).filter(**self.query(SessionsQuery))
 
 
 class SessionDetail(SessionView):

@@ -4,11 +4,15 @@ from runs_app.engine.execution import Cancelled, Execution
 from runs_app.engine.tool_calls import ToolCalls
 from runs_app.models import ToolCall
 from runs_app.policy.verdicts import Wait
-from runs_app.store.call_repeats import begin_wait
+from runs_app.store.call_repeats import MAX_WAITING, TooManyWaiting, begin_wait
 from sessions_app.database import retry_db
 
 # Nobody watches a call as they watch an answer, so its events can wait for a commit that it needs.
 EVENT_SECONDS = 0.5
+TOO_MANY = (
+    f"The call did not run: {MAX_WAITING} calls of this session are already waiting for a person. "
+    "Ask again when some of them have been answered."
+)
 
 
 class _OneCall(ToolCalls):
@@ -16,11 +20,16 @@ class _OneCall(ToolCalls):
 
     async def wait(self, call: ToolCall, verdict: Wait) -> bool:
         """Of equal calls that arrived together, only one asks people for an answer."""
+        journal = self._execution.journal
         if self._run.fingerprint and not call.loaded_approval:
-            self.same_as = await retry_db(begin_wait, self._run)
+            try:
+                self.same_as = await retry_db(begin_wait, self._run)
+            except TooManyWaiting:
+                journal.fail_call(call, TOO_MANY)
+                return True
         if not self.same_as:
             return await super().wait(call, verdict)
-        self._execution.journal.fail_call(call, f"The same call is waiting in {self.same_as}.")
+        journal.fail_call(call, f"The same call is waiting in {self.same_as}.")
         return True
 
 

@@ -54,7 +54,7 @@ from runs_app.service.running import (
 )
 from runs_app.service.tokens import mint
 from runs_app.service.trying import backtest, check_models, try_policy
-from runs_app.service.visibility import events_of, runs_of, sessions_of
+from runs_app.service.visibility import chats_of, events_of, runs_of, sessions_of
 
 __all__ = [
     "AgentCall",
@@ -68,6 +68,7 @@ __all__ = [
     "backtest",
     "cancel",
     "cancel_abandoned",
+    "chats_of",
     "check_models",
     "check_not_replaced",
     "client_calls_of",

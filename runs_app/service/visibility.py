@@ -16,6 +16,12 @@ def sessions_of(caller: Caller) -> QuerySet[Session]:
     return own if token.all_sessions else own.filter(name=token.session)
 
 
+def chats_of(caller: Caller) -> QuerySet[Session]:
+    """Without the sessions that hold only calls from outside. A first message gives a title."""
+    calls = Run.objects.filter(session=OuterRef("pk"), kind=Run.CALL)
+    return sessions_of(caller).exclude(Q(title="") & Exists(calls))
+
+
 def runs_of(caller: Caller, *, as_owner: bool = False) -> QuerySet[Run]:
     """The runs that the caller may read or, as their owner, also follow and cancel."""
     runs = Run.objects.filter(tenant=caller.tenant)
@@ -26,8 +32,8 @@ def runs_of(caller: Caller, *, as_owner: bool = False) -> QuerySet[Run]:
     visible = Q(pk__in=[])
     if "chat" in caller.scopes:
         visible |= Q(app=caller.app)
-    if "call" in caller.scopes:
-        visible |= Q(Run.NEEDS_CALL_SCOPE, app=caller.app)
+    if "call" in caller.scopes:  # Each agent has a key, and must not read the others' results.
+        visible |= Q(Run.NEEDS_CALL_SCOPE, app=caller.app, key=caller.key_id)
     if "approve" in caller.scopes and not as_owner:
         # A run shows all its calls, so it is hidden if any of them is for named reviewers.
         approvals = Approval.objects.filter(run=OuterRef("pk"))

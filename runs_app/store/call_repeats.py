@@ -18,6 +18,8 @@ from runs_app.store.locks import lock_tenants
 from runs_app.store.repeats import IDEMPOTENCY_WINDOW, UNANSWERED_WINDOW, still_waiting
 from sessions_app.database import bulk
 
+MAX_WAITING = 100  # in one session
+
 # The outcome of a call that waited is kept for longer, because a person may take hours to answer,
 # and the agent as long to ask again.
 _UNDELIVERED = f"""
@@ -45,6 +47,10 @@ class Departure(NamedTuple):
     client: str
     # With "run", the caller got the run while it waited, and will read the outcome by the run's id.
     got: Literal["outcome", "run", "nothing"]
+
+
+class TooManyWaiting(Exception):
+    """A model that varies its input for ever must not fill the reviewers' inbox."""
 
 
 class RepeatedCalls:
@@ -94,9 +100,12 @@ def note_departures(departures: list[Departure]) -> None:
 def begin_wait(run: Run) -> str:
     """Note that the run's call waits. If an equal call waits already, return that one's run."""
     lock_tenants(run.tenant_id)
-    equal = Run.objects.filter(~Q(pk=run.pk), fingerprint=run.fingerprint)
-    waiting = equal.filter(has_waited=True, finished_at=None)
-    if first := waiting.values_list("pk", flat=True).first():
+    unfinished = ("queued", "running", "awaiting_approval")
+    others = Run.objects.filter(~Q(pk=run.pk), session=run.session_id, status__in=unfinished)
+    waiting = dict(others.filter(has_waited=True).values_list("fingerprint", "pk"))
+    if first := waiting.get(run.fingerprint):
         return first
+    if len(waiting) >= MAX_WAITING:
+        raise TooManyWaiting
     Run.objects.filter(pk=run.pk).update(has_waited=True)
     return ""

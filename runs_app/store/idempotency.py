@@ -33,7 +33,10 @@ class KeyedRuns:
         if not (run := self._runs.get((app_id, key)) or self._runs.get((app_id, erased_key(key)))):
             return None
         # An agent's `call_id` holds for as long as its event, which may wait for days.
-        if prepared.parent or timezone.now() - run.created_at < IDEMPOTENCY_WINDOW:
+        now = timezone.now()
+        # A call may wait for a person for days, and its agent repeats it to get the outcome.
+        since = (run.finished_at or now) if run.kind == Run.CALL else run.created_at
+        if prepared.parent or now - since < IDEMPOTENCY_WINDOW:
             if run.is_erased:
                 message = (
                     f"The run {run.id} of this Idempotency-Key was erased. It is not run again."

@@ -1,9 +1,13 @@
 """`POST /v1/calls`, and what holds for a call from outside through any door."""
 
+from datetime import timedelta
+
 import httpx
 import pytest
+from django.utils import timezone
 
 from runs_app.models import Run
+from runs_app.store.call_repeats import MAX_WAITING
 from tests.support.client import ok, refusal
 from tests.support.pages import Visitor
 from tests.support.policies import CONFIRM, client_token, paid, refund_tool
@@ -160,3 +164,54 @@ def test_the_reviewer_sees_who_asked_and_what_came_before(tenant, agent):
         assert text in page.html
     [approval] = tenant.admin.list("/v1/approvals")
     assert approval["asked_by"]["key"] == "planner"
+
+
+def test_a_key_reaches_only_its_own_calls(tenant, agent):
+    tenant.tool("pay", "POST")
+    other, asked = tenant.key("other", scopes=["call"]), {"key": "a", "session_id": "s"}
+    id = call(agent, "pay", **asked)["id"]
+    assert other.list("/v1/runs") == []
+    for response in other.get(f"/v1/runs/{id}"), other.post(f"/v1/runs/{id}/cancel"):
+        assert refusal(response) == (404, "run_not_found")
+    assert call(other, "pay", **asked)["id"] == id  # A retry is recognised after a change of keys.
+
+
+def test_sessions_with_only_calls_are_not_listed_as_chats(tenant, agent):
+    tenant.tool("read_mail")
+    for session in None, "calls", "both":
+        call(agent, "read_mail", session_id=session, user_id="ann")
+    tenant.chat.say("Hello", "both", user_id="ann")
+    ok(tenant.chat.put("/v1/sessions/unused", {}), 201)
+    assert [each["id"] for each in tenant.chat.list("/v1/sessions")] == ["unused", "both"]
+    assert ok(tenant.chat.get("/v1/sessions/calls"))["user_id"] == "ann"
+
+
+def test_a_value_for_a_bound_parameter_does_not_make_a_second_call(tenant, agent):
+    refund_tool(tenant, requires_approval=True, bind={"customer_id": "user.id"})
+    inputs = [{"amount": 1}, {"amount": 1, "customer_id": "ann"}, {"customer_id": 7, "amount": 1}]
+    assert len({call(agent, "refund", each, user_id="ann")["id"] for each in inputs}) == 1
+
+
+def test_an_idempotency_key_outlasts_a_wait_of_days(tenant, agent):
+    tenant.tool("pay", "POST")
+    id, long_ago = call(agent, "pay", key="a")["id"], timezone.now() - timedelta(days=3)
+    Run.objects.filter(pk=id).update(created_at=long_ago)
+    assert call(agent, "pay", key="a")["id"] == id
+    ok(tenant.admin.approve(id))
+    agent.wait(id)
+    assert output(call(agent, "pay", key="a"))["ok"]
+    Run.objects.filter(pk=id).update(finished_at=long_ago)
+    assert call(agent, "pay", key="a")["id"] != id
+
+
+@pytest.mark.once
+def test_one_session_cannot_fill_the_inbox(tenant, agent):
+    tenant.tool("pay", "POST")
+    tenant.configure(rate_limit_per_minute=1000)
+    ids = [call(agent, "pay", {"n": n})["id"] for n in range(MAX_WAITING)]
+    assert "already waiting" in output(call(agent, "pay"))["error"]
+    assert call(agent, "pay", {"n": 0})["id"] == ids[0]
+    assert call(agent, "pay", user_id="ann")["status"] == "awaiting_approval"
+    ok(tenant.admin.reject(ids[0]))
+    agent.wait(ids[0])
+    assert call(agent, "pay")["status"] == "awaiting_approval"
