@@ -208,6 +208,44 @@ def test_a_connector_and_the_settings_of_its_tools_come_in_one_apply(tenant):
     assert list(problems(post(tenant, document))) == ["discovered_tools.0.operation"]
 
 
+def test_a_connector_that_is_copied_by_get_and_post_keeps_its_tools_policies(tenant, outsider):
+    spec = tenant.stand_in.tool_url(f"{tenant.marker}/spec", raw=SPEC.hex())
+    config = {"baseUrl": tenant.tool_url("bank"), "openApiUrl": spec}
+    tenant.save("connectors", id="bank", type="http", config=config)
+    rules = [{"when": "input.body.amount > 9", "then": "deny"}]
+    lookups = {"rate": {"tool": "bank_rates", "input": {"day": "'today'"}}}
+    tenant.save("tools", name="bank_transfer", rules=rules, lookups=lookups)
+    shown = ok(tenant.admin.get("/v1/connectors/bank"))
+    [policy] = shown["discovered_tools"]
+
+    down = config | {"openApiUrl": tenant.stand_in.tool_url(f"{tenant.marker}/x", status=503)}
+    for change, said in [
+        ({"discovered_tools": [policy | {"reviewers": ["nobody"]}]}, "nobody"),
+        ({"discovered_tools": [policy | {"lookups": {"a": {"tool": "gone"}}}]}, "gone"),
+        ({"discovered_tools": [policy, policy]}, "twice"),
+        ({"discovered_tools": ["transfer"]}, "discovered_tools"),
+        ({"config": down}, "503"),
+        ({"config": {"baseUrl": config["baseUrl"]}}, "upload its spec"),
+    ]:
+        refused = outsider.admin.post("/v1/connectors", shown | change)
+        assert refused.status_code == 400 and said in refused.text, refused.text
+    assert outsider.admin.list("/v1/connectors") == []
+    assert list(problems(post(outsider, {"connectors": [shown]}))) == [
+        "connectors.0.discovered_tools"
+    ]
+
+    copied = outsider.admin.post("/v1/connectors", shown)
+    assert ok(copied, 201)["discovered_tools"] == [policy]
+    assert copied.headers["ETag"] == outsider.admin.get("/v1/connectors/bank").headers["ETag"]
+    for same in shown, {"id": "bank", "name": "Bank"}, shown | {"discovered_tools": []}:
+        assert ok(outsider.admin.post("/v1/connectors", same))["discovered_tools"] == [policy]
+    outsider.skill(connectorIds=["bank"])
+    reply = outsider.chat.say(script(use("bank_transfer", body={"amount": 10})))
+    assert reply["tool_calls"][0]["output"]["denied"]
+    edited = {"id": "bank", "discovered_tools": [policy | {"redact": ["iban"]}]}
+    assert ok(outsider.admin.post("/v1/connectors", edited))["discovered_tools"][0]["redact"]
+
+
 @pytest.mark.once
 def test_a_key_does_no_more_than_through_the_single_routes(tenant, shop):
     manager = tenant.key(scopes=["manage"])

@@ -1,10 +1,10 @@
 """What the document holds. To add a kind of row, add its section to `SECTIONS`."""
 
-import copy
 from typing import Any
 
 from django.core.exceptions import ValidationError
 
+from relay_site.api.as_code.discovered_tools import DiscoveredTools
 from relay_site.api.as_code.sections import Entry, Key, Section
 from relay_site.api.as_code.skills import Skills
 from relay_site.api.as_code.specs import SpecField, spec_of
@@ -21,14 +21,11 @@ from relay_site.api.configuration import (
     transcription,
     webhooks,
 )
-from relay_site.api.fields import Text
 from runs_app.models import EvalSuite
 from sessions_app.auth.callers import Caller
 from sessions_app.lib.jsontext import Json
 from sessions_app.models import App, Tenant
-from skills_app.configuration import service as configuration
-from skills_app.configuration.discovery.store import WITHDRAWN
-from skills_app.models import Connector, DiscoveredTool, ModelPolicy
+from skills_app.models import Connector, ModelPolicy
 
 
 class Apps(Section):
@@ -107,51 +104,6 @@ class Connectors(Section):
 
 class Tools(Section):
     key, routes = "tools", tools.Tools
-
-
-class _OwnSettingsSerializer(tools.PolicySerializer):
-    connector_id = Text(source="connector.slug")
-    operation = Text(source="key", help_text="What the connector's server calls the tool.")
-
-    class Meta:
-        model = DiscoveredTool
-        fields = ("connector_id", "operation", *tools.POLICY_FIELDS)
-        validators = ()
-
-
-class DiscoveredTools(Section):
-    """The discovered tools that have settings of their own.
-
-    They are found by operation, because a name can differ from one tenant to another.
-    """
-
-    key, serializer_class, noun = "discovered_tools", _OwnSettingsSerializer, "discovered_tool"
-    named_by = ("connector_id", "operation")
-
-    def _offered(self) -> Any:
-        return self.tenant.discoveredtools.exclude(problem=WITHDRAWN).select_related("connector")
-
-    def rows(self) -> list[Any]:
-        return list(self._offered().filter(own_settings=True))
-
-    def build(self, values: Json, stored: Entry | None) -> Entry:
-        slug, key = values["connector"]["slug"], values["key"]
-        if not (row := stored.row if stored else self._find(slug, key)):
-            raise ValidationError({"key": f"No connector {slug} has discovered {key}."})
-        before, own = row.settings_in_effect(), copy.copy(row)
-        own.own_settings = True
-        settings = {name: value for name, value in values.items() if name != "connector"}
-        entry = super().build(settings, Entry(own, {}, {}))
-        if any(before[n] != getattr(entry.row, n) for n in ("requires_approval", "approval_rule")):
-            entry.row.needs_review = False
-        return entry
-
-    def _find(self, slug: str, key: str) -> DiscoveredTool | None:
-        return self._offered().filter(connector__slug=slug, key=key).first()
-
-    def remove(self, row: DiscoveredTool) -> None:
-        """The tool follows its connector's settings again."""
-        configuration.update(row, {"own_settings": False}, actor=self.caller.actor)
 
 
 class Agents(Section):

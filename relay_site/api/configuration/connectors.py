@@ -11,10 +11,15 @@ from rest_framework.parsers import MultiPartParser
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from relay_site.api.as_code.discovered_tools import (
+    OperationPolicySerializer,
+    policies_of,
+    save_policies,
+)
 from relay_site.api.configuration.base import Configure
 from relay_site.api.configuration.references import Path
 from relay_site.api.configuration.tools import POLICY_FIELDS, PolicySerializer
-from relay_site.api.fields import Object, Text
+from relay_site.api.fields import Items, Object, Text
 from relay_site.api.openapi import replies
 from relay_site.http.formats import JsonParser
 from relay_site.http.handoff import Handoff, later
@@ -23,10 +28,14 @@ from sessions_app.errors import invalid
 from sessions_app.lib.jsontext import Json
 from skills_app.catalog import catalog_of
 from skills_app.configuration import discovery
+from skills_app.configuration.discovery.store import store
 from skills_app.models import Connector, DiscoveredTool
-from skills_app.tools.connectors.base import connector_types, type_of
+from skills_app.tools.base import ToolError
+from skills_app.tools.connectors.base import Discovery, connector_types, type_of
 from skills_app.tools.oauth import connecting
 from skills_app.tools.oauth.grants import status_of
+
+NO_SPEC = "Save it without `discovered_tools`, upload its spec, and then send this again."
 
 
 class ConnectorSerializer(PolicySerializer):
@@ -48,12 +57,28 @@ class ConnectorSerializer(PolicySerializer):
 
     def to_representation(self, row: Connector) -> dict[str, Any]:
         oauth = status._asdict() if (status := status_of(row)) else None
-        return super().to_representation(row) | {"check": check_of(row), "oauth": oauth}
+        added = {"discovered_tools": policies_of(row), "check": check_of(row), "oauth": oauth}
+        return super().to_representation(row) | added
 
     def to_internal_value(self, data: Any) -> Any:
         """A reply can be sent back as it is, with the fields that only report."""
-        reports = ("check", "oauth", "imported")
-        return super().to_internal_value({k: v for k, v in data.items() if k not in reports})
+        ignored = ["check", "oauth", "imported"]
+        if data.get("discovered_tools") == []:
+            ignored.append("discovered_tools")
+        return super().to_internal_value({k: v for k, v in data.items() if k not in ignored})
+
+
+class ConnectorBody(ConnectorSerializer):
+    discovered_tools = OperationPolicySerializer(
+        many=True, required=False, help_text="The tools that have a policy of their own."
+    )
+
+    class Meta(ConnectorSerializer.Meta):
+        fields: Any = (*ConnectorSerializer.Meta.fields, "discovered_tools")
+
+
+class _Policies(serializers.Serializer):
+    discovered_tools = Items(child=Object(), default=list, max_length=5000)
 
 
 class OAuthStatus(serializers.Serializer):
@@ -61,12 +86,12 @@ class OAuthStatus(serializers.Serializer):
     message = Text(help_text="Why the last attempt to get a token failed, if it did.")
 
 
-class ConnectorResponse(ConnectorSerializer):
+class ConnectorResponse(ConnectorBody):
     check = replies.Check(allow_null=True)
     oauth = OAuthStatus(allow_null=True, help_text="Null unless the connector signs in with OAuth.")
 
-    class Meta(ConnectorSerializer.Meta):
-        fields: Any = (*ConnectorSerializer.Meta.fields, "check", "oauth")
+    class Meta(ConnectorBody.Meta):
+        fields: Any = (*ConnectorBody.Meta.fields, "check", "oauth")
 
 
 class SpecResponse(ConnectorResponse):
@@ -108,13 +133,55 @@ class Connectors(Configure):
     def get_queryset(self) -> QuerySet[Connector]:
         return super().get_queryset().select_related("tenant")
 
-    @extend_schema(responses={200: ConnectorResponse, 201: ConnectorResponse})
+    @property
+    def data(self) -> dict[str, Any]:
+        """The fields of the connector's own row."""
+        return {name: value for name, value in super().data.items() if name != "discovered_tools"}
+
+    @extend_schema(
+        request=ConnectorBody, responses={200: ConnectorResponse, 201: ConnectorResponse}
+    )
     def create(self, request: Request) -> Any:
-        """Answers after the connector's tools are discovered. If that fails, `check` says why."""
+        """Answers after the connector's tools are discovered. If that fails, `check` says why.
+
+        If one of `discovered_tools` cannot be applied, nothing is saved.
+        """
+        policies = _Policies().run_validation(super().data)["discovered_tools"]
         with transaction.atomic():
             saved = super().create(request)
-            handoff = self._refreshed(self.existing().get(), saved.status_code)
+            connector = self.existing().get()
+            if policies and policies != saved.data["discovered_tools"]:
+                # So far the body was only checked. No tool may be in use without its policy.
+                transaction.set_rollback(True)
+                return self._saved_with(policies, connector, saved.status_code)
+        handoff = self._refreshed(connector, saved.status_code)
         handoff["ETag"] = saved["ETag"]
+        return handoff
+
+    def _saved_with(self, policies: list[Json], draft: Connector, status: int) -> Handoff:
+        """Ask the server first, and then store the connector, its tools and their policies."""
+        if status == 201:
+            draft.pk, draft._state.adding = None, True
+
+        @transaction.atomic
+        def save(found: Discovery | None, outcome: discovery.Outcome) -> Json:
+            handoff["ETag"] = Configure.create(self, self.request)["ETag"]
+            connector = self.existing().get()
+            hint = outcome.message or ("" if found or connector.discovered_at else NO_SPEC)
+            if found:
+                try:
+                    outcome = discovery.Outcome(True, store(connector, found, self.caller.actor))
+                except ToolError as error:
+                    raise invalid("config", str(error)) from None
+            save_policies(self.caller, connector, policies, hint)
+            if outcome.message:
+                discovery.note(connector, *outcome)
+            return ConnectorSerializer(connector).data
+
+        async def work() -> Json:
+            return await in_thread(save, *await discovery.find(draft))
+
+        handoff = later(work, status=status)
         return handoff
 
     @extend_schema(
