@@ -252,16 +252,18 @@ def test_a_chat_outlasts_renders_and_ends_with_its_user(tenant, host, new_page):
 
     for key in ("Tab", "Enter"):  # The first tab stop skips the list of chats.
         page.keyboard.press(key)
-    page.keyboard.insert_text(script(use("refund", amount=60), {"text": "Too late."}))
+    page.keyboard.insert_text(script(use("refund", amount=60), {"text": "Over."}))
     page.keyboard.press("Enter")
     expect(button(page, "Confirm")).to_be_visible()
     with page.expect_response("**/token"):
         chat.evaluate(RENDER)
     expect(field(page)).to_be_focused()
+    say(page, script({"text": "Meanwhile."}) + "\n." * 40)
+    expect(page.get_by_role("status")).to_have_text("Meanwhile.")
     tenant.row.approvals.update(expires_at=timezone.now())
-    for key in ("Shift+Tab", "Shift+Tab", "Enter"):
-        page.keyboard.press(key)
-    expect(page.locator(".markdown")).to_have_text("Too late.")
+    button(page, "Confirm").evaluate("(node) => node.click()")  # This leaves it out of view.
+    button(page, "Update on an earlier request").press("Enter")
+    expect(page.locator(".status")).to_be_in_viewport()
     chat.evaluate("(chat) => chat.parentNode.append(chat)")
     expect(page.locator(".status")).to_have_text("Expired")
 
@@ -276,7 +278,7 @@ def test_a_chat_outlasts_renders_and_ends_with_its_user(tenant, host, new_page):
     chat.evaluate(RENDER)
     expect(field(page)).to_have_value("For Ann's eyes")
     expect(chats).to_have_count(1)
-    assert tenant.row.runs.count() == 1
+    assert tenant.row.runs.count() == 2
 
     page.route("**/token", lambda route: route.fulfill(status=401))
     chat.evaluate("(chat) => chat.renewToken()")

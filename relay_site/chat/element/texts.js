@@ -16,6 +16,7 @@ const TEXTS = {
   dismiss: "Dismiss",
   retry: "Try again",
   latest: "Go to the latest",
+  news: "Update on an earlier request",
   earlier: "Show earlier",
 
   chats: "Chats",

@@ -13,6 +13,7 @@ const MAX_SPOKEN = 1000;
 export class TurnView {
   #context;
   #turn;
+  #onNews;
   #views = new WeakMap();
   #question = h(".question");
   #parts = h(".parts");
@@ -23,8 +24,9 @@ export class TurnView {
   #isQueued = false;
   #restUntil = 0;
 
-  constructor(context, turn) {
-    [this.#context, this.#turn] = [context, turn];
+  // `onNews` is called when the answer ends, or when it comes to need the user's confirmation.
+  constructor(context, turn, onNews) {
+    [this.#context, this.#turn, this.#onNews] = [context, turn, onNews];
     this.#feedback = new Feedback(context, turn);
     const speaker = (name) => h("h2.unseen", {}, context.t(name));
     const answer = h(".answer", { part: "answer" }, this.#parts, this.#progress, this.#end, this.#slot);
@@ -51,6 +53,7 @@ export class TurnView {
   #show(isLive) {
     const { t, announce } = this.#context;
     const { id, parts, ending, isAnswering, isReconnecting } = this.#turn;
+    const didAsk = this.#asks;
     arrange(this.#parts, parts.map((part) => this.#draw(part, Boolean(ending) || part !== parts.at(-1))));
     const isThinking = isAnswering && parts.at(-1)?.text === undefined && this.#turn.calls.every((call) => call.outcome);
     const progress = isReconnecting ? t("reconnecting") : isThinking ? t("thinking") : "";
@@ -58,13 +61,20 @@ export class TurnView {
       this.#progress.textContent = progress;
       if (isReconnecting) announce(progress);
     }
+    if (isLive && !didAsk && this.#asks) this.#onNews();
     if (this.#slot.name !== (id || "none")) this.#slot.name = id || "none";
     this.#feedback.show();
     if (!ending || this.#end.firstChild) return;
     this.#showEnd(ending);
     // A screen reader hears the answer once it is whole, and not word by word.
     const spoken = [...this.node.querySelectorAll(".markdown, .end > p")].map((node) => node.textContent).join(" ");
-    if (isLive) announce(spoken.slice(0, MAX_SPOKEN));
+    if (!isLive) return;
+    announce(spoken.slice(0, MAX_SPOKEN));
+    this.#onNews();
+  }
+
+  get #asks() {
+    return Boolean(this.#parts.querySelector(".card.confirm"));
   }
 
   #draw(part, isComplete) {
