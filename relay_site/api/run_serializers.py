@@ -97,7 +97,9 @@ class RunSerializer(serializers.ModelSerializer):
         )
 
     def to_representation(self, run: Any) -> dict[str, Any]:
-        if run.may_have_children:  # A connected agent's calls belong to runs of their own.
+        # A connected agent's calls belong to runs of their own. A new run has none, and is shown on
+        # the event loop, where no query may be made.
+        if run.may_have_children and not run._state.adding:
             run.tool_calls = ToolCall.objects.filter(run__parent=run)
             run.pending_approvals = Approval.objects.filter(run__parent=run, status="pending")
         return super().to_representation(run)

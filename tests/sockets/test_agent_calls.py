@@ -101,6 +101,15 @@ def test_the_user_confirms_on_their_own_run_and_then_staff_decide(tenant, bot):
     assert ann.run(reply["run_id"])["tool_calls"][0]["output"]["ok"] and paid(tenant) == [40]
 
 
+def test_a_queued_run_shows_its_agents_calls(tenant, bot):
+    body, key = {"prompt": "Hello", "agent": "bot"}, {"Idempotency-Key": "k"}
+    assert ok(tenant.chat.post("/v1/runs", body, headers=key), 202)["tool_calls"] == []
+    bot.call(bot.take()["event_id"], "a", "refund", amount=1)
+    output = bot.result()["output"]
+    again = ok(tenant.chat.post("/v1/runs", body, headers=key), 202)
+    assert [each["output"] for each in again["tool_calls"]] == [output]
+
+
 def test_use_chat_answers_the_call_and_gets_the_rest(tenant, bot):
     def post(message):
         body = {"id": "chat", "agent": "bot", "messages": [message]}
