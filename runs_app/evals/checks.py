@@ -92,5 +92,9 @@ def _on_calls(check: Check, calls: list[Json]) -> Finding:
     return _finding(bool(found) == bool(check.called), detail)
 
 
+def expects(check: Check, call: Json) -> bool:
+    return bool(check.called) and _on_calls(check, [call]).outcome == "passed"
+
+
 def _finding(holds: bool, otherwise: str) -> Finding:
     return Finding("passed") if holds else Finding("failed", otherwise)

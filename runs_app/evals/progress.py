@@ -96,12 +96,15 @@ def keep(result: EvalResult, case: CaseResult, trial: Trial) -> None:
 
 
 def finish(result: EvalResult) -> None:
-    """A result of what is in use becomes the baseline if it passes, and is no worse at all."""
+    """A result of what is in use becomes the baseline if it passes, and no case is worse at all.
+
+    Otherwise a case could sink from always passing to always failing, each step within noise.
+    """
     if not (stored := _ours(result).defer("setup").first()):
         return
     stored.status, now = EvalResult.Status.DONE, timezone.now()
     comparison = Comparison(stored.baseline, stored)
-    is_ok, is_no_worse = not comparison.problems, comparison.shortfall <= 0
+    is_ok, is_no_worse = not comparison.problems, all(e.drop <= 0 for e in comparison.pairs)
     present = results.baseline_of(result.tenant_id, result.suite_name)
     is_accepted = is_ok and is_no_worse and not stored.is_experiment and present == stored.baseline
     with transaction.atomic():

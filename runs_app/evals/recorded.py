@@ -4,11 +4,11 @@ from typing import Any
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
-from django.db.models import F, QuerySet
+from django.db.models import Exists, F, OuterRef, QuerySet
 
 from runs_app.evals import cases
 from runs_app.evals.from_runs import case_of
-from runs_app.models import Attachment, EvalSuite, Feedback, RecordedCase, Run
+from runs_app.models import Approval, Attachment, EvalSuite, Feedback, RecordedCase, Run
 from runs_app.models.runs import load_plan
 from runs_app.store.locks import lock_tenants
 from sessions_app import storage
@@ -44,6 +44,14 @@ def suggestions(tenant: Tenant) -> list[tuple[Run, list[str]]]:
     first = list(runs.filter(pk__in=set().union(*ids.values()))[:MAX_SUGGESTED])
     others = runs.exclude(pk__in=[each.pk for each in first])[: MAX_SUGGESTED - len(first)]
     return [(run, [why for why in ids if run.pk in ids[why]]) for run in (*first, *others)]
+
+
+def hidden_from(user_id: int, tenant_id: int) -> set[int]:
+    """The ids of the cases that may quote a call which is reserved for other reviewers."""
+    is_open = Exists(Approval.objects.not_reserved_from(user_id).filter(pk=OuterRef("pk")))
+    theirs = Approval.objects.filter(~is_open, run__session=OuterRef("run__session"))
+    hidden = RecordedCase.objects.filter(Exists(theirs), tenant=tenant_id)
+    return set(hidden.values_list("pk", flat=True))
 
 
 @transaction.atomic

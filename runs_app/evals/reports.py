@@ -1,11 +1,16 @@
 """A comparison as the API returns it and the admin shows it."""
 
+from collections.abc import Collection
+
 from runs_app.evals.comparisons import Comparison, Pair
 from runs_app.models import CaseResult, EvalResult
 from sessions_app.lib.jsontext import Json
 
 
-def report_on(result: EvalResult, baseline: EvalResult | None) -> Json:
+def report_on(
+    result: EvalResult, baseline: EvalResult | None, hidden: Collection[int] = ()
+) -> Json:
+    """`hidden` has the ids of the recorded cases whose trials the reader may not see."""
     comparison = Comparison(baseline, result)
     before, after = comparison.figures
     problems = comparison.problems
@@ -19,14 +24,15 @@ def report_on(result: EvalResult, baseline: EvalResult | None) -> Json:
         "is_within_noise": comparison.is_within_noise,
         "before": before,
         "after": after,
-        "cases": list(map(_case, comparison.pairs)),
+        "cases": [_case(each, hidden) for each in comparison.pairs],
     }
 
 
-def _case(pair: Pair) -> Json:
+def _case(pair: Pair, hidden: Collection[int]) -> Json:
     """Trials are read only for a case that has changed or that did not always pass."""
     has_news = bool(pair.before and pair.change != "same")
     has_news |= bool(pair.after and pair.after.passes < pair.after.done)
+    has_news &= not any(side and side.recorded_id in hidden for side in (pair.before, pair.after))
     return {
         "name": pair.name,
         "change": pair.change,

@@ -82,7 +82,8 @@ def prepare(caller: Caller, suite: EvalSuite, options: Options) -> Prepared:
         judge_model=judge.name if judge else "",
         repeats=repeats,
         has_file=options.catalog is not None,
-        is_experiment=bool(options.catalog or options.skills or options.model),
+        is_experiment=bool(options.catalog or options.skills or options.model)
+        or repeats < suite.repeats,
         setup=msgspec.to_builtins(setup),
         baseline=_baseline(caller, suite, options.baseline),
         estimate=estimate,

@@ -10,6 +10,7 @@ from runs_app.evals.cases import Case
 from runs_app.evals.conversation import Conversation
 from runs_app.evals.judge import judge
 from runs_app.evals.stage import Stage
+from runs_app.models import ToolCall
 from sessions_app.errors import RelayError
 from sessions_app.lib import clock, jsontext
 from sessions_app.lib.jsontext import Json
@@ -47,7 +48,9 @@ async def _play(stage: Stage, case: Case) -> Trial:
     trial = Trial(
         text=run.text[:MAX_KEPT_CHARACTERS],
         calls=_shortened(calls),
-        unrecorded=_shortened(store.player.unrecorded),
+        unrecorded=_shortened(
+            [*store.player.unrecorded, *_unexpected_waits(case, store.player.calls)]
+        ),
         cost=sum(each.cost for each in conversation.runs),
         ms=store.ms,
     )
@@ -82,6 +85,16 @@ async def _play(stage: Stage, case: Case) -> Trial:
     has_error = any(each["outcome"] == "error" for each in trial.checks)
     trial.outcome = "error" if has_error else "failed" if trial.problems else "passed"
     return trial
+
+
+def _unexpected_waits(case: Case, calls: list[ToolCall]) -> list[Json]:
+    """A call that still waits for a person has no recording, and needs none if it is expected."""
+    return [
+        {"tool": call.name, "input": call.input, "for_lookup": False}
+        for call in calls
+        if call.state == "waiting" and not call.approval.is_for_client
+        if not any(checks.expects(each, checks.shown_call(call)) for each in case.checks)
+    ]
 
 
 def _material(case: Case, conversation: Conversation) -> Json:

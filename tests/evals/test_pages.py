@@ -39,6 +39,24 @@ def test_a_run_becomes_a_case_and_two_results_are_set_side_by_side(tenant):
     assert auditor.post(f"{address}/accept/").status == 403
 
 
+def test_a_case_with_a_reserved_call_is_shown_only_to_that_calls_reviewers(tenant):
+    named, other = Visitor.member(tenant), Visitor.member(tenant)
+    tenant.tool("pay", "POST", reviewers=[named.user.username])
+    # The prompt is not reserved, so it spells the input in a way that the search will not find.
+    prompt = script(use("pay", to="IBAN-77"), SAID).replace("IBAN", "\\u0049BAN")
+    run_id = tenant.chat.say(prompt)["run_id"]
+    ok(tenant.chat.cancel(run_id))
+    tenant.chat.wait(run_id, "cancelled")
+    named.post(f"/admin/runs_app/run/{run_id}/case/")
+    tenant.tool("pay", "POST", rules=[{"when": "true", "then": "deny"}])
+    suite = f"/admin/runs_app/evalsuite/{EvalSuite.objects.get(tenant=tenant.row).pk}"
+    result = f"/admin/runs_app/evalresult/{run_suite(tenant.admin, 'helper')['id']}"
+    for path in f"{suite}/cases/", f"{suite}/case/", f"{result}/change/", f"{result}/trials/":
+        shown, hidden = named.get(path, name=run_id), other.get(path, name=run_id)
+        assert ("IBAN-77" in shown.html, "IBAN-77" in hidden.html) == (True, False), path
+        assert hidden.status == 200
+
+
 def test_a_case_is_edited_in_tables_and_what_is_left_alone_stays_exact(tenant):
     written = case(
         "one",

@@ -111,6 +111,15 @@ def test_a_call_or_lookup_with_no_recording_is_reported_and_fails_its_case(tenan
 
 
 @pytest.mark.once
+def test_a_call_that_waits_and_that_no_check_expects_fails_its_case(tenant):
+    shop(tenant)
+    steps, fields = (use("order"), use("refund", amount=600)), {"user_id": "ada", "tools": [ORDER]}
+    trials = play(tenant, case("extra", *steps, checks=[{"called": "order"}], **fields))
+    assert problems_in(trials) == {
+        "extra": ['No recording: refund with {"amount":600,"to":"ada"}.']
+    }
+
+
 def test_each_kind_of_check_can_pass_and_fail(tenant):
     tenant.tool("order")
     pairs = [

@@ -5,10 +5,13 @@ from decimal import Decimal
 from xml.etree import ElementTree
 
 import pytest
+from django.db import transaction
 
 from relay_site.remote import evals as command
 from relay_site.remote.client import CommandError
-from runs_app.models import EvalReservation, Spend, Usage
+from runs_app.evals import progress
+from runs_app.models import CaseResult, EvalReservation, EvalResult, Spend, Usage
+from sessions_app.lib.bus import PROCESS
 from tests.evals.test_playing import SAID
 from tests.support.client import ok, refusal
 from tests.support.evals import case, ended, run_suite, start, trials_of
@@ -75,6 +78,26 @@ def test_a_result_goes_on_after_a_crash_and_the_lost_call_is_charged_once(site, 
     assert (result["passes"], result["ok"], len(tenant.model_requests())) == (2, True, 3)
     assert money(tenant) == (cost, 0, cost)
     assert lost > 0
+
+
+@pytest.mark.once
+def test_a_baseline_never_sinks_by_itself(tenant):
+    def baseline():
+        return ok(tenant.admin.post("/v1/evals/main/estimate", {}))["baseline"]
+
+    suite(tenant, case("a", SAID), case("b", SAID), repeats=3)
+    first = run_suite(tenant.admin)["id"]
+    assert run_suite(tenant.admin, repeats=1)["ok"] and baseline() == first
+
+    # One case gets worse within noise, while the other gets better by more.
+    CaseResult.objects.filter(result=first, name="b").update(passes=0, failures=3)
+    later = EvalResult.objects.get(pk=run_suite(tenant.admin, skills=["helper"])["id"])
+    later.cases.filter(name="a").update(passes=1, failures=2)
+    with transaction.atomic():  # The server must not see it running.
+        running = {"status": "running", "process": PROCESS, "is_experiment": False}
+        EvalResult.objects.filter(pk=later.pk).update(**running)
+        progress.finish(later)
+    assert ended(tenant.admin, {"id": later.pk})["ok"] and baseline() == first
 
 
 @pytest.fixture

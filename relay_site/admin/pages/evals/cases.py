@@ -20,6 +20,8 @@ from sessions_app.errors import RelayError
 from sessions_app.lib.jsontext import Json
 from skills_app.configuration import service as configuration
 
+RESERVED = "Its session has calls that are reserved for other reviewers."
+
 _REASONS = {"thumbs_down": "Thumbs down", "rejected": "Rejected", "edited": "Edited"}
 
 
@@ -29,16 +31,17 @@ def _address(suite: EvalSuite, name: str) -> str:
 
 @row_page(EvalSuite, "cases", "Cases")
 def case_list(request: HttpRequest, suite: EvalSuite) -> HttpResponse:
-    found = [(each, "") for each in suite.cases]
-    found += [(each.content, each.run_id) for each in suite.recorded.order_by("pk")]
+    hidden = recorded.hidden_from(access_of(request).user.pk, suite.tenant_id)
+    found = [(each, "", False) for each in suite.cases]
+    found += [(e.content, e.run_id, e.pk in hidden) for e in suite.recorded.order_by("pk")]
     rows = [
         {
             "case": (case := cases.read(content)),
-            "checks": list(map(sentence_for, case.checks)),
+            "checks": [RESERVED] if is_hidden else list(map(sentence_for, case.checks)),
             "link": _address(suite, case.name),
             "run": run_id and url_of(Run(pk=run_id)),
         }
-        for content, run_id in found
+        for content, run_id, is_hidden in found
     ]
     add = url_of(suite, "case")
     return render_page(request, "admin/evals/cases.html", "Cases", suite, rows=rows, add=add)
@@ -50,6 +53,9 @@ def edit_case(request: HttpRequest, suite: EvalSuite) -> HttpResponse:
     with locked_for_post(request, suite.tenant):
         suite.refresh_from_db()
         row = suite.recorded.filter(name=name).first()
+        if row and row.pk in recorded.hidden_from(access_of(request).user.pk, suite.tenant_id):
+            messages.error(request, RESERVED)
+            return redirect(url_of(suite, "cases"))
         written = (each for each in suite.cases if each["name"] == name)
         stored: Json = row.content if row else next(written, {})
         if name and not stored:
@@ -97,7 +103,7 @@ def make_case(request: HttpRequest, run: Any) -> HttpResponse:
         return form_page(request, "Turn this run into an eval case?", run, button="Make a case")
     access = access_of(request)
     if ToolCall.objects.filter(session=run.session_id).hidden_from(access.user.pk).exists():
-        messages.error(request, "Its session has calls that are reserved for other reviewers.")
+        messages.error(request, RESERVED)
         return redirect(url_of(run))
     try:
         row = recorded.add(run.tenant, run.pk, request.POST.get("suite", ""), actor=access.actor)

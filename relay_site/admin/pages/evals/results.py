@@ -6,12 +6,14 @@ from django.contrib import admin, messages
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
+from relay_site.admin.base.access import access_of
 from relay_site.admin.base.diffs import diff
 from relay_site.admin.base.formatting import cost, dollars
 from relay_site.admin.base.logs import LogAdmin
 from relay_site.admin.base.registry import Menu, row_page
 from relay_site.admin.base.rendering import badge, form_page, render_page, state_badge, url_of
-from runs_app.evals import results
+from relay_site.admin.pages.evals.cases import RESERVED
+from runs_app.evals import recorded, results
 from runs_app.evals.reports import report_on
 from runs_app.models import EvalResult, EvalSuite
 from sessions_app.errors import RelayError
@@ -75,12 +77,13 @@ class EvalResultAdmin(LogAdmin):
             "links": {name: url_of(row, name) for name in ("cancel", "accept", "trials")},
         }
         if row.status != "running":
-            context |= _comparison(row, other)
+            hidden = recorded.hidden_from(access_of(request).user.pk, row.tenant_id)
+            context |= _comparison(row, other, hidden)
         return render_page(request, "admin/evals/result.html", row.suite_name, row, **context)
 
 
-def _comparison(result: EvalResult, other: EvalResult | None) -> Json:
-    report = report_on(result, other)
+def _comparison(result: EvalResult, other: EvalResult | None, hidden: set[int]) -> Json:
+    report = report_on(result, other, hidden)
     sides = [(other, report["before"])] * bool(other) + [(result, report["after"])]
     figures = [_figures(*each) for each in sides]
     cases = sorted(report["cases"], key=lambda each: not each["is_regression"])
@@ -123,6 +126,9 @@ def _comparable(side: Json | None) -> Json | None:
 def trials(request: HttpRequest, result: EvalResult) -> HttpResponse:
     if not (case := result.cases.filter(name=request.GET.get("name", "")).first()):
         raise Http404
+    if case.recorded_id in recorded.hidden_from(access_of(request).user.pk, result.tenant_id):
+        messages.error(request, RESERVED)
+        return redirect(url_of(result))
     return render_page(request, "admin/evals/trials.html", case.name, result, case=case)
 
 
