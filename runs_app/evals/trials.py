@@ -92,7 +92,8 @@ def _unexpected_waits(case: Case, calls: list[ToolCall]) -> list[Json]:
     return [
         {"tool": call.name, "input": call.input, "for_lookup": False}
         for call in calls
-        if call.state == "waiting" and not call.approval.is_for_client
+        if call.state == "waiting" and call.approval.status == "pending"
+        if not call.approval.is_for_client
         if not any(checks.expects(each, checks.shown_call(call)) for each in case.checks)
     ]
 

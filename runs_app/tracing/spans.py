@@ -115,6 +115,8 @@ class RunSpans:
                 "gen_ai.request.model": model["gen_ai.request.model"],
                 "gen_ai.output.type": "text" if run.output_schema is None else "json",
             }
+        elif run.kind == "connected" and any(run.usage.values()):  # The agent has reported it.
+            attributes |= _usage(run.usage)
         span = self._span(name.strip(), "", run.created_at, self._end, attributes)
         span.parent_id, span.error = run.trace["parent_id"], run.error["code"] if run.error else ""
         span.events = [(f"relay.{data['type']}", at) for data, at in self._of_type(*_SPAN_EVENTS)]

@@ -36,6 +36,8 @@ def test_a_crash_loses_no_span_and_repeats_none(site, collector, gate):
 
     paused, writing, looking, asking = traces = [collector.trace(id) for id in runs]
     assert all(parent.is_parent_of(trace.root) for trace in traces)
+    names = [span.name.split()[0] for span in paused.spans]
+    assert names == ["invoke_agent", *["chat", "execute_tool"] * 2, "wait", "chat"]
     assert paused.one("wait approval")["relay.wait.outcome"] == "approved"
     assert paused.one("execute_tool refund")["relay.policy.verdict"] == "wait"
     assert writing.one("execute_tool slow")["error.type"] == "outcome_unknown"
@@ -44,21 +46,6 @@ def test_a_crash_loses_no_span_and_repeats_none(site, collector, gate):
     assert asking.root.events == ["relay.recovered"]
     exported = {span.traceparent for trace in traces for span in trace.spans}
     assert {call["headers"]["traceparent"] for call in tenant.tool_calls()} <= exported
-
-
-def test_the_process_that_resumes_a_run_exports_all_of_it(cluster, collector):
-    first, second = cluster.servers(2, **SETTINGS, **collector.settings)
-    tenant, parent = cluster.tenant(first), Parent()
-    tenant.tool("refund", "POST")
-    id = tenant.chat.say(script(use("refund"), DONE), headers=parent.headers)["run_id"]
-    first.stop()
-    ok(tenant.admin.on(second).approve(id))
-    trace = collector.trace(id)
-    names = [span.name.split()[0] for span in trace.spans]
-    assert names == ["invoke_agent", "chat", "execute_tool", "wait", "chat"]
-    [sent] = tenant.tool_calls()
-    assert sent["headers"]["traceparent"] == trace.one("execute_tool").traceparent
-    assert parent.is_parent_of(trace.root)
 
 
 @pytest.mark.once

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from runs_app.models import Approval
+from runs_app.models import Approval, Run
 from tests.connectors.conftest import mcp, remote  # noqa: F401 (fixtures)
 from tests.support.client import ok
 from tests.support.collector import Parent
@@ -128,6 +128,37 @@ def test_a_socket_event_passes_its_trace_to_a_connected_agent(tenant, collector)
     assert parent.is_parent_of(trace.root) and event["traceparent"] == trace.root.traceparent
     assert (trace.root.name, trace.root.is_error) == ("invoke_agent bot", True)
     assert "-marker" not in trace
+
+
+@pytest.mark.once
+def test_a_connected_agents_calls_are_children_of_its_event(tenant, collector):
+    lookup_tool(tenant, behave=answering({"owner": "fact-marker"}))
+    refund_tool(tenant, lookups=LOOKUPS, rules=[{"when": "input.amount > 50", "then": "review"}])
+    token = tenant.save("agents", agent_id="bot", kind="connected", skills=["helper"])["token"]
+    with (
+        contextlib.closing(Agent(tenant.url, token)) as bot,
+        contextlib.closing(App(tenant.url, tenant.chat.key)) as app,
+    ):
+        id = app.event(user_id="user-marker", **(parent := Parent()).headers)
+        bot.take()
+        bot.call(id, "id-marker", "refund", amount=60, order_id="input-marker")
+        tenant.chat.wait(run_id(id), "awaiting_approval")
+        ok(tenant.admin.approve(run_id(id)))
+        assert not bot.result()["is_error"]
+        bot.send("usage", event_id=id, model="model-marker", tokens_in=7, tokens_out=3)
+        bot.reply(id, "answer-marker")
+        app.ending()
+    event = collector.trace(run_id(id))
+    call = collector.trace(Run.objects.get(parent=run_id(id)).pk)
+    assert parent.is_parent_of(event.root) and event.all("execute_tool") == []
+    assert (call.root.trace_id, call.root.parent) == (parent.trace_id, event.root.id)
+    tool = call.one("execute_tool refund")
+    assert {span.parent for span in (*call.all("execute_tool get"), call.one("wait app"))} == {
+        tool.id
+    }
+    assert tenant.tool_calls("refund")[0]["headers"]["traceparent"] == tool.traceparent
+    assert event.root["gen_ai.usage.input_tokens"] == 7
+    assert "-marker" not in event and "-marker" not in call
 
 
 @pytest.mark.once
