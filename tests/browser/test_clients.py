@@ -26,6 +26,7 @@ def test_the_reference_asks_no_other_host_for_anything_and_can_send_a_request(pa
     page.get_by_label("auth-bearer-value").fill(tenant.chat.key)
     page.get_by_role("button", name="Apply credentials").click()
     page.get_by_role("button", name="Close", exact=True).last.click()
+    page.get_by_placeholder("Filter by tag").fill("tokens")
     page.get_by_text("createClientToken").click()
     page.get_by_role("button", name="Try it out").click()
     page.locator("textarea.body-param__text").fill("{}")

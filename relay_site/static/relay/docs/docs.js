@@ -3,6 +3,7 @@ SwaggerUIBundle({
   url: "/openapi.json",
   dom_id: "#reference",
   deepLinking: true,
+  filter: true, // Only the routes in view are drawn, so the browser's own search misses the rest.
   displayOperationId: true,
   defaultModelsExpandDepth: 0,
   validatorUrl: null,
