@@ -85,7 +85,7 @@ class ToolSpec(msgspec.Struct, frozen=True, dict=True):
         """The input with no value for a bound parameter, under any spelling of its name."""
         for path in self.bound_paths.values():
             others = parameters.other_spellings(input, path, self._schema)
-            input = functools.reduce(parameters.without_value, [path, *others], input)
+            input = parameters.without_values(input, {path, *others})
         return input
 
     def misspelling_in(self, input: Json) -> str | None:

@@ -129,14 +129,13 @@ def _lists(root: Json, path: Path) -> bool:
     return bool(schemas)
 
 
-def without_value(input: Json, path: Path) -> Json:
-    """A copy of the input without the value at this path."""
-    name, rest = path[0], path[1:]
-    return {
-        key: without_value(value, rest) if key == name and isinstance(value, dict) else value
-        for key, value in input.items()
-        if key != name or rest
-    }
+def without_values(input: Json, paths: set[Path]) -> Json:
+    """A copy of the input without the values at these paths, of which a caller may send many."""
+    kept = {key: value for key, value in input.items() if (key,) not in paths}
+    for name in {path[0] for path in paths if path[1:]}:
+        if isinstance(kept.get(name), dict):
+            kept[name] = without_values(kept[name], {path[1:] for path in paths if path[0] == name})
+    return kept
 
 
 def value_at(input: Any, path: Path) -> Any:
