@@ -12,6 +12,7 @@ from sessions_app.lib.jsontext import Json
 from sessions_app.parts import TextPart
 from skills_app.catalog import Catalog
 from skills_app.plans import Plan
+from skills_app.tools.base import ToolSpec
 
 
 def asking_for(request: RunRequest, tool: str, input: Json) -> RunRequest:
@@ -26,12 +27,19 @@ def prepare_call(caller: Caller, request: RunRequest, catalog: Catalog, plan: Pl
     name, input = request.payload["tool"], request.payload["input"]
     if offer := plan.offers.get(name):
         name, input = offer.spec.name, offer.real_input(input)
-    if not (spec := plan.spec_of(name)):  # A client tool is offered, but Relay cannot call it.
-        raise not_found("tool", name)
-    input = spec.without_bound(input)  # Relay ignores those values, so they make no call differ.
-    fingerprint = "" if request.idempotency_key else _fingerprint(caller, request, name, input)
-    evidence = Evidence(fingerprint=fingerprint)
-    return PreparedRun(caller, request, catalog, Run.CALL, plan, evidence=evidence)
+    if spec := plan.spec_of(name):  # A client tool is offered too, but Relay cannot call it.
+        fingerprint = "" if request.idempotency_key else _fingerprint(caller, request, spec, input)
+        evidence = Evidence(fingerprint=fingerprint)
+        return PreparedRun(caller, request, catalog, Run.CALL, plan, evidence=evidence)
+    refusal = not_found("tool", name)
+    # A call that waits can be approved after its tool has left the skill, so it can be joined.
+    if tool := catalog.tools.get(name):
+        evidence = Evidence(fingerprint=_fingerprint(caller, request, tool.spec, input))
+        if Run.objects.filter(fingerprint=evidence.fingerprint, has_waited=True).exists():
+            return PreparedRun(
+                caller, request, catalog, Run.CALL, plan, refusal=refusal, evidence=evidence
+            )
+    raise refusal
 
 
 def default_session(caller: Caller, user_id: str) -> str:
@@ -43,8 +51,9 @@ def default_session(caller: Caller, user_id: str) -> str:
     return f"calls-{fingerprint_of(caller.key_digest, user_id)}"
 
 
-def _fingerprint(caller: Caller, request: RunRequest, tool: str, input: Json) -> str:
+def _fingerprint(caller: Caller, request: RunRequest, tool: ToolSpec, input: Json) -> str:
     """Without a user's id, only the claims and the tokens tell one user from another."""
     user = request.user_id or sorted(request.user_tokens.items())
-    asked = jsontext.canonical([request.skills, tool, input, request.claims])
+    input = tool.without_bound(input)  # Relay ignores those values, so they make no call differ.
+    asked = jsontext.canonical([request.skills, tool.name, input, request.claims])
     return fingerprint_of(Run.CALL, caller.app.pk, caller.key_id, request.session, user, asked)

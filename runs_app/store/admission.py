@@ -130,6 +130,8 @@ class _Admission:
         if earlier := self._keyed.repeated_by(prepared):
             return self._join(earlier, prepared)
         if prepared.refusal:
+            if prepared.kind == Run.CALL and (repeated := self._repeated_run(prepared)):
+                return self._join(repeated, prepared)
             raise prepared.refusal
         if parent := prepared.parent:
             self._save_runs()  # Its other calls may have arrived in this very commit.

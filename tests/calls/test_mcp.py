@@ -136,6 +136,17 @@ def test_asking_again_joins_the_call_until_its_outcome_is_delivered(tenant, agen
     assert paid(tenant) == [1]
 
 
+def test_a_waiting_call_can_be_joined_after_its_tool_has_left_the_skill(tenant, agent):
+    refund_tool(tenant, requires_approval=True)
+    first = pay(agent)["structuredContent"]
+    tenant.skill(toolNames=[])
+    assert pay(agent)["structuredContent"] == first
+    ok(tenant.admin.approve(first["run_id"]))
+    assert pay(agent, {"Prefer": "wait=20"})["structuredContent"]["ok"]
+    another = post(agent, "tools/call", name="refund", arguments={"amount": 2})
+    assert "no tool" in ok(another)["error"]["message"] and paid(tenant) == [1]
+
+
 def test_equal_calls_in_parallel_share_one_approval_and_its_outcome(tenant, agent):
     refund_tool(tenant, requires_approval=True)
     calls = [in_background(pay, agent) for _ in range(6)]

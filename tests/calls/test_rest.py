@@ -215,3 +215,15 @@ def test_one_session_cannot_fill_the_inbox(tenant, agent):
     ok(tenant.admin.reject(ids[0]))
     agent.wait(ids[0])
     assert call(agent, "pay")["status"] == "awaiting_approval"
+
+
+@pytest.mark.once
+def test_no_spelling_of_a_bound_parameter_reaches_the_tool(tenant, agent):
+    fields = {"amount": {}, "customer_id": {}, "payer": {"properties": {"id": {}, "name": {}}}}
+    schema = {"type": "object", "properties": fields}
+    refund_tool(tenant, input_schema=schema, bind={"customer_id": "user.id", "payer.id": "user.id"})
+    spellings = {f"customer_id.{n}": "bob" for n in range(10_000)}
+    input = {"amount": 1, "payer": {"ID": "bob", "id": "bob", "name": "B"}, **spellings}
+    call(agent, "refund", input, user_id="ann")
+    payer = {"id": "ann", "name": "B"}
+    assert tenant.tool_bodies() == [{"amount": 1, "customer_id": "ann", "payer": payer}]
