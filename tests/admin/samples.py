@@ -10,6 +10,7 @@ from django.urls import URLResolver, get_resolver, reverse
 from django.utils import timezone
 
 from relay_site.admin.base.rendering import url_of
+from runs_app.models import EvalResult
 from sessions_app.fields import SecretField
 from sessions_app.models import IdentityProvider, InstallationIdentityProvider, Tenant
 from tests.support.evals import case, run_suite
@@ -27,11 +28,11 @@ def rows_of(model_admin, tenant):
     return model_admin.model._default_manager.filter(**{model_admin.tenant_path: tenant})
 
 
-def sample(model, known, marker):
+def sample(model, known, marker, **given):
     """`known` has a row of each model that others may refer to, and gains those made here."""
     if model not in known:
         fields = [each for each in model._meta.concrete_fields if is_needed(each)]
-        row = model(**{each.name: value_for(each, known, marker) for each in fields})
+        row = model(**{each.name: value_for(each, known, marker) for each in fields} | given)
         known[model] = model._default_manager.bulk_create([row])[0]
     return known[model]
 
@@ -84,6 +85,7 @@ def rows(tenant, admin, pause):
     for model in registry.keys() - known.keys():
         if row := rows_of(registry[model], tenant.row).order_by("pk").last():
             known[model] = row
+    sample(EvalResult, known, mark, status="done")  # The server would start a queued one.
     yield {model: sample(model, known, mark) for model in registry}
     known[InstallationIdentityProvider].delete()  # There can be only one.
 

@@ -29,6 +29,7 @@ TEXTS = "textarea, input:is([type=text], [type=password], [type=email], [type=ur
 TEXTS_TO_TRY = ("7", "Europe/Paris", "a@b.example", "http://127.0.0.1:9")
 # A change on these pages would reach the tenants of other tests.
 SHARED = re.compile("default-models|operator|installation")
+ADDS = re.compile("/(add|case)/")
 PHONE = {"width": 390, "height": 800}
 
 VALUES_OF = "(form, name) => new FormData(form).getAll(name)"
@@ -92,7 +93,7 @@ def editing(pages, *, adding):
     return {
         address: page
         for address, page in pages.items()
-        if "Save" in page.texts("button") and (adding or "/add/" not in address)
+        if "Save" in page.texts("button") and (adding or not ADDS.search(address))
     }
 
 

@@ -27,7 +27,7 @@ def phone(browser, server, provider):
     """It opens Relay as localhost, which passkeys need and which is not the provider's site."""
     origin, faults = f"http://localhost:{server.port}", []
     with browser.new_context(base_url=origin, viewport={"width": 390, "height": 800}) as context:
-        note_faults(context, origin, faults)
+        note_faults(context, [origin], faults)
         yield context.new_page()
     assert [
         each for each in faults if not each.startswith(f"A request for {provider.issuer}/")
