@@ -21,6 +21,7 @@ from ..figures import show
 from .audit import Audit
 from .cluster import EFFECTS, TOOL_MS, Cluster, running_cluster
 from .customer import Customer
+from .outside import OutsideAgents
 from .plan import FULL, SHORT, Round, draw_rounds
 from .sdk_user import SdkUser
 from .shoppers import Shoppers
@@ -50,12 +51,12 @@ async def settle(tasks: list[asyncio.Task[None]], unfinished: int, seconds: floa
 
 
 async def play(
-    cluster: Cluster, shoppers: Shoppers, rounds: list[Round]
+    cluster: Cluster, shoppers: Shoppers, outside: OutsideAgents, rounds: list[Round]
 ) -> tuple[list[Customer], list[SdkUser]]:
     headers = {"Authorization": f"Bearer {cluster.keys['admin_key']}"}
     timeout = aiohttp.ClientTimeout(sock_read=QUIET_SECONDS)
     connector = aiohttp.TCPConnector(limit=0, force_close=True)
-    customers, sdk_users, tasks = [], [], []
+    customers, sdk_users, tasks, errands = [], [], [], []
     async with (
         aiohttp.ClientSession(headers=headers, timeout=timeout, connector=connector) as http,
         asyncio.TaskGroup() as group,
@@ -70,7 +71,9 @@ async def play(
                 sdk_users.append(user := SdkUser(f"sdk{number:02}-{n}", cluster, plan.jobs[n].seed))
                 tasks.append(group.create_task(user.pay()))
             tasks += [group.create_task(visit) for visit in shoppers.arrive(number)]
+            errands += [group.create_task(errand) for errand in outside.arrive(number, http)]
             await asyncio.to_thread(strike, cluster, plan)
+        tasks += errands  # They had no part in pacing the faults.
         await settle(tasks, 0, SETTLING_SECONDS)
         for task in tasks:
             task.cancel()
@@ -96,12 +99,14 @@ def main() -> int:
             afterwards.callback(save_logs, cluster, options.logs)
         shoppers = Shoppers(cluster, afterwards.enter_context(Shop(TOOL_MS / 1000)), options.seed)
         rounds = draw_rounds(options.seed, size)
-        audit = Audit(cluster, *uvloop.run(play(cluster, shoppers, rounds)))
+        outside = OutsideAgents(cluster, options.seed, 0 if options.short else len(rounds))
+        audit = Audit(cluster, *uvloop.run(play(cluster, shoppers, outside, rounds)))
         faults = ", ".join(f"{count} {fault}" for fault, count in size.faults.items())
         struck = show(
-            f"Seed {options.seed}; faults: {faults}", audit.evidence() + shoppers.evidence()
+            f"Seed {options.seed}; faults: {faults}",
+            audit.evidence() + shoppers.evidence() + outside.evidence(),
         )
-        held = show("Guarantees", audit.guarantees() + shoppers.guarantees())
+        held = show("Guarantees", audit.guarantees() + shoppers.guarantees() + outside.guarantees())
     return 0 if struck and held else 1
 
 
