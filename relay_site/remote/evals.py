@@ -30,6 +30,7 @@ def _parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("suites", nargs="*", metavar="SUITE", help="by default, all of them")
     add("--file", help="try this unapplied configuration file, with its suites")
+    add("--prune", action="store_true", help="try the file as `apply --prune` would apply it")
     add("--skill", action="append", dest="skills", metavar="NAME[@VERSION]", help="try this skill")
     add("--model", help="try this model")
     add("--repeats", type=int, help="play each case so many times")
@@ -44,10 +45,14 @@ def main(arguments: list[str]) -> int:
     options = _parser().parse_args(arguments)
     chosen = {name: getattr(options, name) for name in ("skills", "model", "repeats", "baseline")}
     body = {name: value for name, value in chosen.items() if value is not None}
+    if options.file == "":  # In CI, an unset variable must not make it try what is applied.
+        raise CommandError("--file needs the name of a file.")
+    if options.prune:
+        body["prune"] = True
     if file := options.file and ConfigFile(options.file):
         body["config"] = file.body()
         try:
-            call("POST", "/v1/config", body["config"], dry_run=True)
+            call("POST", "/v1/config", body["config"], dry_run=True, prune=options.prune)
         except Refused as refusal:
             raise file.explained(refusal) from None
     in_file = [each["name"] for each in body.get("config", {}).get("evals") or ()]

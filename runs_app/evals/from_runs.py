@@ -187,6 +187,7 @@ def _call_check(call: ToolCall) -> Check:
     has_own_cause = not approval or not (
         approval.reason_for_user or AFTER_UNKNOWN in approval.reason
     )
-    if has_own_cause:
+    # What made the first input wait may not hold for the edited one.
+    if has_own_cause and not _was_edited(call):
         check.verdict = verdicts_on(call)[-1]  # type: ignore[assignment]
     return check

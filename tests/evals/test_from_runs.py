@@ -78,9 +78,7 @@ def test_reviewers_decisions_are_offered_first_and_expected(tenant):
     ]
     made = {id: add(tenant, id)["case"] for id in (rejected, edited, approved, disliked)}
     assert made[rejected]["checks"] == [{"not_called": "pay"}]
-    assert made[edited]["checks"] == [
-        {"called": "pay", "input": {"amount": 90}, "verdict": "review"}
-    ]
+    assert made[edited]["checks"] == [{"called": "pay", "input": {"amount": 90}}]
     assert "Rude." in made[disliked]["note"]
     assert "Rude." not in made[disliked]["checks"][0]["rubric"]
     trials = trials_of(tenant.admin, run_suite(tenant.admin, "helper"))

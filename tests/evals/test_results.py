@@ -109,6 +109,19 @@ def relay_eval(tenant, monkeypatch, capsys):
 
 
 @pytest.mark.once
+def test_the_command_tries_a_file_as_it_would_be_applied(tenant, relay_eval, tmp_path):
+    suite(tenant, case("a", SAID))
+    (file := tmp_path / "relay.yaml").write_text("skills: [{name: other}]")
+    assert relay_eval("--file", file)[0] == 0
+    with pytest.raises(CommandError, match="no skill 'helper'"):
+        relay_eval("--file", file, "--prune")
+    with pytest.raises(CommandError, match="needs the name"):
+        relay_eval("--file", "")
+    with pytest.raises(CommandError, match="needs a configuration file"):
+        relay_eval("--prune")
+
+
+@pytest.mark.once
 def test_the_command_exits_1_on_a_regression_until_it_is_mended_or_accepted(
     tenant, relay_eval, tmp_path
 ):

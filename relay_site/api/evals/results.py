@@ -13,7 +13,7 @@ from relay_site.api.as_code.apply import catalog_with, on_own_thread
 from relay_site.api.base import View
 from relay_site.api.evals import replies
 from relay_site.api.evals.cases import SuiteQuery
-from relay_site.api.fields import NoUnknownFields, Object, Text, Texts
+from relay_site.api.fields import Flag, NoUnknownFields, Object, Text, Texts
 from relay_site.http.handoff import Handoff, later
 from runs_app.evals import results
 from runs_app.evals.cases import MAX_REPEATS
@@ -32,6 +32,7 @@ class EvalBody(NoUnknownFields):
     repeats = serializers.IntegerField(required=False, min_value=1, max_value=MAX_REPEATS)
     baseline = Text(required=False, max_length=40, help_text="A result's id, or `none`.")
     config = Object(required=False, help_text="An unapplied document, as /v1/config takes it.")
+    prune = Flag(required=False, help_text="Try the document without what is absent from it.")
 
 
 class ReportQuery(NoUnknownFields):
@@ -39,8 +40,10 @@ class ReportQuery(NoUnknownFields):
 
 
 async def _prepared(caller: Caller, name: str, body: Json) -> results.Prepared:
-    document = body.pop("config", None)
-    catalog = None if document is None else await catalog_with(caller, document)
+    document, prune = body.pop("config", None), body.pop("prune", False)
+    if prune and document is None:
+        raise invalid("prune", "It needs a configuration file to try.")
+    catalog = None if document is None else await catalog_with(caller, document, prune=prune)
 
     def prepare() -> results.Prepared:
         suite = caller.tenant.evalsuites.filter(name=name).first()
