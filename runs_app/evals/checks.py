@@ -38,8 +38,7 @@ def verdicts_on(call: ToolCall) -> list[str]:
 
 
 def quoted(value: Any) -> str:
-    text = jsontext.dumps(value)
-    return text if len(text) <= MAX_QUOTED else f"{text[:MAX_QUOTED]}…"
+    return jsontext.excerpt(value, MAX_QUOTED)
 
 
 def sentence_for(check: Check) -> str:

@@ -3,8 +3,6 @@
 So the model is told of those writes, and the user must confirm a call that may repeat one.
 """
 
-from typing import Any
-
 from django.db.models import QuerySet
 
 from runs_app.models import Need, Requirement, Run, ToolCall
@@ -73,15 +71,10 @@ def _start_of_line(call: ToolCall) -> str:
 
 
 def _line(call: ToolCall) -> str:
-    asked = f"{_start_of_line(call)}with the input {_quoted(call.input)}"
+    asked = f"{_start_of_line(call)}with the input {jsontext.excerpt(call.input, MAX_QUOTED)}"
     if call.state == "finished":
-        return f"{asked} ran. Its result: {_quoted(call.output)}"
+        return f"{asked} ran. Its result: {jsontext.excerpt(call.output, MAX_QUOTED)}"
     return f"{asked} was sent, and its outcome is unknown: it may have taken effect."
-
-
-def _quoted(value: Any) -> str:
-    text = jsontext.dumps(value)
-    return text if len(text) <= MAX_QUOTED else f"{text[:MAX_QUOTED]}…"
 
 
 def confirmation_for(run: Run, call: ToolCall) -> Requirement | None:

@@ -55,6 +55,12 @@ def dumps(value: Any) -> str:
     return encode(value).decode()
 
 
+def excerpt(value: Any, length: int) -> str:
+    """The start of the value's JSON, with an ellipsis if there is more."""
+    text = dumps(value)
+    return text if len(text) <= length else f"{text[:length]}…"
+
+
 def indented(value: Any) -> str:
     """JSON for a person to read. A text is indented if it holds JSON, and is otherwise kept."""
     try:
