@@ -258,6 +258,14 @@ class TenantAdmin(ModelAdmin):
         return super().changelist_view(request, {"buttons": buttons, **(extra_context or {})})
 
 
+class OnePerTenantAdmin(TenantAdmin):
+    """For a model of which a tenant has at most one row. Its list then has no Add button."""
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        is_taken = access_of(request).chosen and self.get_queryset(request).exists()
+        return super().changelist_view(request, {"has_add_permission": False} if is_taken else None)
+
+
 class ReadOnlyAdmin(TenantAdmin):
     """For records of what happened, which nobody may edit."""
 

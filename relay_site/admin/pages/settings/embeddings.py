@@ -1,13 +1,10 @@
 """A tenant's own embeddings endpoint, and a test of it."""
 
-from typing import Any
-
 from django.contrib import admin
 from django.http import HttpRequest, HttpResponse
 
-from relay_site.admin.base.access import access_of
 from relay_site.admin.base.forms import TenantForm
-from relay_site.admin.base.model_admin import TenantAdmin
+from relay_site.admin.base.model_admin import OnePerTenantAdmin
 from relay_site.admin.base.registry import Menu, row_page
 from relay_site.admin.base.rendering import render_page
 from relay_site.admin.base.secrets import KeyField, SecretsForm
@@ -22,7 +19,7 @@ class EmbeddingEndpointForm(TenantForm, SecretsForm):
 
 
 @admin.register(EmbeddingEndpoint)
-class EmbeddingEndpointAdmin(TenantAdmin):
+class EmbeddingEndpointAdmin(OnePerTenantAdmin):
     menu = Menu("Settings", "scatter_plot", 55)
     intro = search_notice() or (
         "Documents are embedded by the server's own model, unless you name an OpenAI-compatible "
@@ -31,10 +28,6 @@ class EmbeddingEndpointAdmin(TenantAdmin):
     form = EmbeddingEndpointForm
     fields = ("base_url", "model", "api_key")
     list_display = ("model", "base_url")
-
-    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
-        is_taken = access_of(request).chosen and self.get_queryset(request).exists()
-        return super().changelist_view(request, {"has_add_permission": False} if is_taken else None)
 
 
 @row_page(EmbeddingEndpoint, "test", "Test connection", writes=True)
