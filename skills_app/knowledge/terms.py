@@ -17,6 +17,10 @@ _MARKS = "\u0900-\u0963\u0966-\u0dff"  # Indic scripts, whose vowel signs are no
 _WORD = re.compile(rf"([{UNSPACED}]+)|((?:[^\W_{UNSPACED}]|[{_MARKS}])+)")
 # A Han character can be a word. So can the syllable that starts a Korean word, before its particle.
 _SHORT_WORD = re.compile(rf"[{_HAN}]|^[{_HANGUL}]|^.$")
+# Chinese particles, pronouns and question words, which say as little as the `EMPTY_WORDS` do.
+_EMPTY_CHARACTERS = frozenset(
+    "的了吗嗎呢吧啊是有没沒在我你您他她它们們这這那个個么麼什怎哪些也很请請"
+)
 _ACCENT = re.compile("[\u0300-\u036f\u00ad]")
 EMPTY_WORDS = frozenset(
     "a about am an and any are as at be been but by can could did do does for from get had has "  # noqa: SIM905
@@ -36,16 +40,20 @@ def without_accents(text: str) -> str:
     return unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFKD", text)))
 
 
+def _telling(terms: list[str]) -> list[str]:
+    return [term for term in terms if not _EMPTY_CHARACTERS.issuperset(term)] or terms
+
+
 def terms_of(text: str, *, is_query: bool = False) -> list[str]:
     """Stems without case or accents. A script with no spaces gives characters and their pairs.
 
-    A query gives only those single characters that can be words.
+    A query gives only those single characters that can be words, and no mere particles.
     """
     terms = []
     for run, word in _WORD.findall(without_accents(text.casefold()).casefold()):
         if run:
-            terms += [run[start : start + 2] for start in range(len(run) - 1)]
-            terms += _SHORT_WORD.findall(run) if is_query else run
+            pairs = [run[start : start + 2] for start in range(len(run) - 1)]
+            terms += _telling(pairs + _SHORT_WORD.findall(run)) if is_query else [*pairs, *run]
         elif word not in EMPTY_WORDS:
             terms.append(_stem(word[:MAX_LENGTH]))
     return terms

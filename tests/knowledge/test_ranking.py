@@ -111,6 +111,14 @@ def test_one_character_finds_its_passage_in_any_script(library, noise):
             assert passage in texts(library, query)[: 1 if query in passage else 6], query
 
 
+def test_a_particle_does_not_outweigh_the_one_character_that_is_asked_for(library):
+    fish, others = "这家饭店的鱼很新鲜。", ["上海有办公室。", "你好吗", "他在哪", "他是谁"]
+    library.add({"notes.md": sections([*others, fish])})
+    for query in "有鱼吗", "鱼在哪", "你们有没有鱼":
+        assert texts(library, query, mode="text") == [fish], query
+    assert texts(library, "有", mode="text") == [others[0]]
+
+
 @pytest.mark.once
 def test_the_english_model_is_not_asked_about_other_scripts():
     english, other = Local(MINILM), Local("a multilingual model")
