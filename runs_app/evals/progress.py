@@ -19,6 +19,8 @@ from sessions_app.lib.bus import PROCESS
 
 KEPT = 50  # A suite's older results are deleted, but for its baseline.
 MAX_CRASHES = 3
+# A provider that is down costs every trial its whole time for retries, and the verdict is settled.
+MAX_FIRST_ERRORS = 12
 
 _PROCESSES = """
     SELECT id, process FROM runs_app_evalresult WHERE status = 'running'
@@ -93,6 +95,9 @@ def keep(result: EvalResult, case: CaseResult, trial: Trial) -> None:
         row.content = None
     row.save()
     storage.use(result.tenant, len(jsontext.encode(trial)), may_refuse=False)
+    only_errors = _ours(result).filter(done=MAX_FIRST_ERRORS, errors=MAX_FIRST_ERRORS)
+    if errors and result.total > MAX_FIRST_ERRORS and only_errors.exists():
+        results.end(result, "failed", f"Its first {MAX_FIRST_ERRORS} trials all ended in an error.")
 
 
 def finish(result: EvalResult) -> None:

@@ -100,6 +100,13 @@ def test_a_baseline_never_sinks_by_itself(tenant):
     assert ended(tenant.admin, {"id": later.pk})["ok"] and baseline() == first
 
 
+@pytest.mark.once
+def test_a_result_whose_first_trials_all_end_in_an_error_stops(tenant):
+    suite(tenant, case("down", {"fail": {"status": 400, "times": 99}}), repeats=20)
+    result = run_suite(tenant.admin)
+    assert (result["status"], result["done"], result["ok"]) == ("failed", 12, False)
+
+
 @pytest.fixture
 def relay_eval(tenant, monkeypatch, capsys):
     monkeypatch.setenv("RELAY_URL", tenant.url)
