@@ -12,7 +12,7 @@ from django.conf import settings
 from django.http import HttpResponse
 from django.http.request import validate_host
 from drf_spectacular.types import OpenApiTypes
-from drf_spectacular.utils import OpenApiParameter, extend_schema
+from drf_spectacular.utils import OpenApiParameter, OpenApiResponse, extend_schema
 from rest_framework.request import Request
 
 from relay_site.api.base import View
@@ -50,6 +50,7 @@ HEADERS = {
 
 _WAIT = re.compile(r"\bwait=([0-9]{1,9})\b")
 _SERVER = {"name": "relay", "version": "v1"}
+_REFUSAL = OpenApiResponse(OpenApiTypes.OBJECT, "A JSON-RPC error, or one of Relay's own.")
 _NOT_CACHED = {"ttlMs": 0, "cacheScope": "private"}
 
 
@@ -67,7 +68,13 @@ class McpServer(View):
             for name, text in HEADERS.items()
         ],
         request=OpenApiTypes.OBJECT,
-        responses={200: OpenApiTypes.OBJECT, 202: None, **EVENT_STREAM},
+        responses={
+            200: OpenApiTypes.OBJECT,
+            202: None,
+            400: _REFUSAL,
+            404: _REFUSAL,
+            **EVENT_STREAM,
+        },
     )
     def post(self, request: Request, id: str) -> HttpResponse:
         self._check_origin()

@@ -47,8 +47,10 @@ def test_sessions_and_runs_are_filtered_by_their_user(tenant, outsider, mint):
 
 
 def test_every_list_refuses_a_parameter_that_it_does_not_know(tenant):
-    tenant.chat.say("Hello")
+    ok(tenant.admin.post("/v1/eval-cases", {"run_id": tenant.chat.say("Hello")["run_id"]}), 201)
     ids = {
+        "evals": "helper",
+        "eval-results": ok(tenant.admin.post("/v1/evals/helper/results"), 202)["id"],
         "webhooks": tenant.save("webhooks", name="hook", url=tenant.tool_url("hook"))["id"],
         "connectors": tenant.save(
             "connectors",

@@ -61,7 +61,7 @@ class Inspector(AutoSchema):
         failure = self.resolve_serializer(replies.Failure(), "response").ref
         content = {"application/json": {"schema": failure}}
         for status, why in _FAILURES.items():
-            responses[str(status)] = {"content": content, "description": why}
+            responses.setdefault(str(status), {"content": content, "description": why})
         if body := operation.get("requestBody", {}).get("content", {}).get("application/json"):
             body["example"] = examples.BODIES.get(operation["operationId"], {})
         return operation
