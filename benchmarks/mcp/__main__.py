@@ -25,7 +25,12 @@ from . import servers
 from .servers import TOOLS, McpServer
 
 CLIENTS = 16
-NAMES = {"relay": "Relay", "fastmcp": "FastMCP", "contextforge": "ContextForge"}
+NAMES = {
+    "relay": "Relay",
+    "fastmcp": "FastMCP",
+    "fastmcp-json": "FastMCP with JSON replies",
+    "contextforge": "ContextForge",
+}
 META = "io.modelcontextprotocol/"
 
 
@@ -62,10 +67,10 @@ def figures_of(tool: str, found: dict[str, list[float]]) -> list[Figure]:
         Figure(f"{TOOLS[tool]}: {NAMES[name]}", statistics.median(each), "ms", note=spread(each))
         for name, each in found.items()
     ]
-    if {"relay", "fastmcp"} <= found.keys():
-        pairs = zip(found["relay"], found["fastmcp"], strict=True)
+    for peer in [name for name in found if name.startswith("fastmcp") and "relay" in found]:
+        pairs = zip(found["relay"], found[peer], strict=True)
         ratio = statistics.median(ours / theirs for ours, theirs in pairs)
-        figures.append(Figure(f"{TOOLS[tool]}: Relay over FastMCP", ratio, "x", ("<=", 1)))
+        figures.append(Figure(f"{TOOLS[tool]}: Relay over {NAMES[peer]}", ratio, "x", ("<=", 1)))
     return figures
 
 
@@ -95,7 +100,8 @@ def main() -> int:
     with pinned_rig("sqlite", options.profile) as rig:
         starters = {
             "relay": lambda: servers.relay(rig),
-            "fastmcp": lambda: servers.fastmcp(rig, options.fastmcp_env.absolute()),
+            "fastmcp": lambda: servers.fastmcp(rig, options.fastmcp_env.absolute(), "sse"),
+            "fastmcp-json": lambda: servers.fastmcp(rig, options.fastmcp_env.absolute(), "json"),
             "contextforge": lambda: servers.contextforge(rig, options.contextforge_env.absolute()),
         }
         for lap, name in itertools.product(range(options.repeat), options.only):

@@ -1,4 +1,4 @@
-"""FastMCP in front of the bank's API. It runs in FastMCP's environment: PORT BANK_URL."""
+"""FastMCP in front of the bank's API. It runs in FastMCP's environment: PORT BANK_URL sse|json."""
 
 import sys
 
@@ -37,7 +37,7 @@ SPEC = {
 }
 
 if __name__ == "__main__":
-    port, bank_url = sys.argv[1:]
+    port, bank_url, replies = sys.argv[1:]
     server = FastMCP.from_openapi(SPEC, httpx2.AsyncClient(base_url=bank_url))
-    app = server.http_app(json_response=True)  # JSON costs it less than its default of SSE.
+    app = server.http_app(json_response=replies == "json")  # Its default is SSE.
     uvicorn.run(app, host="127.0.0.1", port=int(port), log_level="warning")

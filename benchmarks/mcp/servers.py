@@ -54,10 +54,10 @@ def relay(rig: Rig) -> Iterator[McpServer]:
 
 
 @contextlib.contextmanager
-def fastmcp(rig: Rig, environment: Path) -> Iterator[McpServer]:
+def fastmcp(rig: Rig, environment: Path, replies: str) -> Iterator[McpServer]:
     python, port = installed(environment, HERE / "fastmcp-requirements.txt"), free_port()
     with rig.storage() as (folder, _):
-        command = [python, HERE / "fastmcp_peer.py", port, rig.stand_in.url]
+        command = [python, HERE / "fastmcp_peer.py", port, rig.stand_in.url, replies]
         with on_server_core(Peer(port, command, {}, folder)) as server:
             yield McpServer(Deployment(rig, server), "/mcp", "none")
 
