@@ -73,4 +73,6 @@ def advance(version: DocumentVersion, **changes: Any) -> bool:
         others = DocumentVersion.objects.filter(document=version.document_id).exclude(pk=version.pk)
         SearchIndex.objects.filter(pk=version.index_id or 0).update(revision=F("revision") + 1)
         withdraw(others, version.tenant_id)
+        if version.terms_format < TERMS_FORMAT:  # An earlier release began this version.
+            schedule("renew", version.tenant_id)
     return True

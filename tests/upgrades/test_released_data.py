@@ -12,6 +12,8 @@ import psycopg
 import pytest
 
 from sessions_app.titles import title_from
+from skills_app.knowledge.identifiers import indexed_terms
+from skills_app.knowledge.models import TERMS_FORMAT, Chunk, DocumentVersion
 from tests.support.client import ok
 from tests.support.embeddings_server import EmbeddingsServer
 from tests.support.library import Library
@@ -22,6 +24,7 @@ from tests.support.services import postgres_programs
 from tests.support.sockets import Agent
 from tests.support.stand_in import StandIn
 from tests.support.tenant import Tenant
+from tests.support.waiting import until
 
 from .record import ARCHIVES, EMBEDDINGS_PORT, GUARDRAIL, IDEMPOTENCY, STAND_IN_PORT, TOOL_TOKEN
 
@@ -58,17 +61,22 @@ def test_the_first_release_opens_whole(request, tmp_path, stored_on, opened_on, 
 
             check_what_was_shown(tenant, facts)
             check_unfinished_work(tenant, facts)
+            check_passages_are_indexed_anew(tenant, endpoint, connect(site, url))
             check_nothing_is_done_twice(tenant, facts)
             check_conversations_and_credentials(tenant, facts)
             assert stand_in.rejections() == []
             assert '"level":"ERROR"' not in server.output
 
 
+def connect(site, url):
+    return psycopg.connect(url) if url else sqlite3.connect(site.data_dir / "relay.sqlite3")
+
+
 def open_in_place(site, folder, url):
     if url:
         load = [postgres_programs() / "psql", "-qv", "ON_ERROR_STOP=1", "-f", "dump.sql", url]
         subprocess.run(load, cwd=folder, check=True, capture_output=True)
-    move_times(psycopg.connect(url) if url else sqlite3.connect(site.data_dir / "relay.sqlite3"))
+    move_times(connect(site, url))
 
 
 def restore(site, folder, url):
@@ -127,6 +135,18 @@ def check_unfinished_work(tenant, facts):
     assert library.settled(facts["document"])["status"] == "ready"
     assert library.found("quinces")[0] == "fruit.txt"
     assert "nuts.txt" in library.found("walnuts")
+
+
+def check_passages_are_indexed_anew(tenant, endpoint, connection):
+    versions, chunks = DocumentVersion._meta.db_table, Chunk._meta.db_table
+    outdated = f"SELECT id FROM {versions} WHERE terms_format < {TERMS_FORMAT}"
+    with contextlib.closing(connection):
+        until(lambda: not connection.execute(outdated).fetchall(), "the new terms")
+        terms = dict(connection.execute(f"SELECT text, terms FROM {chunks}").fetchall())
+    stored = "Quinces ripen in October."
+    assert terms[stored] == indexed_terms("fruit", "", stored)
+    assert Library(tenant).found("ripening", mode="text") == ["fruit.txt"]
+    assert stored not in str(endpoint.asked)
 
 
 def check_nothing_is_done_twice(tenant, facts):
