@@ -120,6 +120,7 @@ def test_a_call_that_waits_and_that_no_check_expects_fails_its_case(tenant):
     }
 
 
+@pytest.mark.once
 def test_each_kind_of_check_can_pass_and_fail(tenant):
     tenant.tool("order")
     pairs = [

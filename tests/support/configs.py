@@ -66,6 +66,12 @@ def shop(url, reviewer):
         "webhooks": [
             {"name": "hook", "url": "${WEBHOOK_HOOK_URL}", "app": "web", "enabled": False}
         ],
+        "evals": [
+            {
+                "name": "smoke",
+                "cases": [{"name": "a", "prompt": "Hi", "checks": [{"equals": "no"}]}],
+            }
+        ],
         "agents": [{"agent_id": "desk", "kind": "hosted", "skills": ["billing"]}],
         "skills": [{"name": "billing", "toolNames": ["refund"], "guardrails": ["no", "1e3"]}],
         "tools": [refund, order],
