@@ -49,7 +49,7 @@ def terms_of(text: str, *, is_query: bool = False) -> list[str]:
 
     A query gives only those single characters that can be words, and no mere particles.
     """
-    terms = []
+    terms: list[str] = []
     for run, word in _WORD.findall(without_accents(text.casefold()).casefold()):
         if run:
             pairs = [run[start : start + 2] for start in range(len(run) - 1)]
