@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.connectors import call, connect, operations_of, tools_of
 from tests.support.files import files_sent, image
+from tests.support.scripts import script
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.once
@@ -51,6 +52,13 @@ def test_a_long_decimal_in_the_text_keeps_its_digits(tenant, mcp):
     assert output_of(tenant, [text(rate)], {"id": 7}) == {"_text": rate, "id": 7}
     output_of(tenant, [text(rate)], {"rate": 0.12345678901234567890123})
     assert "0.12345678901234567890123" in str(tenant.last_request().body["messages"][-1])
+
+
+def test_a_call_is_refused_rather_than_sent_with_a_rounded_number(tenant, mcp):
+    connect_plain(tenant, mcp)
+    raw = '{"result": {"content": [], "structuredContent": {"rate": 0.12345678901234567890123}}}'
+    reply = tenant.chat.say(script({"tools": [{"name": "co_send", "raw": raw}]}, {"text": "No."}))
+    assert "was not sent" in tenant.chat.run(reply["run_id"])["tool_calls"][0]["output"]["error"]
 
 
 def test_text_cannot_repeat_what_is_redacted_from_the_structured_content(tenant, mcp):

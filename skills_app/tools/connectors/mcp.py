@@ -192,6 +192,9 @@ class McpTool(SignedInTool):
 
     async def run(self, input: Json, call: Call) -> Any:
         row, config, has_called = self._row, self._config, False
+        # The SDK sends only floats as numbers, and the call must have exactly the approved input.
+        if (sent := jsontext.rounded(input)) != input:
+            raise ToolError("The call was not sent. Give each fraction at most 15 digits.")
 
         async def call_if_unchanged(server: "McpConnection") -> Any:
             nonlocal has_called
@@ -202,7 +205,6 @@ class McpTool(SignedInTool):
                 raise _Changed(listed)
             await call.recheck()
             has_called = True
-            sent = jsontext.rounded(input)  # The SDK would write a Decimal as a text.
             return await server.call(
                 row.key, sent, call.images, is_redacted=bool(self.spec.policy.redact)
             )
