@@ -85,4 +85,5 @@ class RecordedCatalog(Catalog):
         self.providers, self.model_policies = present.providers, present.model_policies
         self.key_budgets, self.revoked_keys = present.key_budgets, set()
         self.apps, self.reviewer_groups = {}, {}
+        self.tenants_tool_names = present.tools.keys()
         self.tools = {spec.name: RecordedTool(spec, players) for spec in setup.specs}

@@ -30,6 +30,11 @@ class Stage:
         self.is_stopping = False
         self.catalog = RecordedCatalog(present_catalog(result.tenant_id), self.setup, self.players)
 
+    def knows_tool(self, name: str) -> bool:
+        plan = self.setup.plan
+        is_planned = plan.spec_of(name) or plan.client_spec_of(name)
+        return bool(is_planned) or name in self.catalog.tenants_tool_names
+
     async def catalog_at(self, revision: int) -> RecordedCatalog:
         if revision > self.catalog.tenant.revision:
             present = await on_eval_thread(catalog_of, self.result.tenant_id, revision)

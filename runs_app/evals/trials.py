@@ -72,6 +72,8 @@ async def _play(stage: Stage, case: Case) -> Trial:
         if check.rubric:
             material = _material(case, conversation)
             found = await judge(store, stage.result.judge_model, check.rubric, material)
+        elif check.not_called and not stage.knows_tool(check.not_called):
+            found = checks.Finding("error", "There is no such tool, so this check could not fail.")
         else:
             found = await checks.apply(check, seen, run.tenant_id)
         sentence = checks.sentence_for(check)

@@ -138,6 +138,8 @@ def test_each_kind_of_check_can_pass_and_fail(tenant):
     typed = case("all", *steps, checks=checks, tools=[ORDER], output_schema={"type": "object"})
     trial = play(tenant, typed)["all"]
     assert [each["outcome"] for each in trial["checks"]] == ["passed", "failed"] * len(pairs)
+    misspelt = case("misspelt", {"text": "Hello."}, checks=[{"not_called": "odrer"}])
+    assert play(tenant, misspelt)["misspelt"]["outcome"] == "error"
 
 
 @pytest.mark.once
