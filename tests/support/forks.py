@@ -58,6 +58,5 @@ def _run(command, env, cwd, log_path):
         for stream in (sys.stdout, sys.stderr):
             os.dup2(log.fileno(), stream.fileno())
             stream.reconfigure(line_buffering=True)
-    multiprocessing.current_process().daemon = False  # Or it could start no workers of its own.
     sys.orig_argv, sys.argv = command, command[1:]
     runpy.run_path(command[1], run_name="__main__")

@@ -45,8 +45,9 @@ class Installation(Site):
         return process
 
     def own_fork(self, process):
-        # Python reads PYTHONPATH only when it starts.
-        process.is_forked = process.env.get("PYTHONPATH") == os.environ.get("PYTHONPATH")
+        """A fork cannot take a new PYTHONPATH, and uvicorn's workers do not start from one."""
+        has_same_path = process.env.get("PYTHONPATH") == os.environ.get("PYTHONPATH")
+        process.is_forked = has_same_path and "--workers" not in process.command
         return self.own(process)
 
     def server(self, *arguments, **settings):

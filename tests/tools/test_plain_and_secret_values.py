@@ -77,7 +77,7 @@ def test_a_secret_parameter_is_kept_by_an_update_but_not_for_another_host(tenant
         ({"plain_headers": {"Authorization": "Bearer a"}}, "carries credentials"),
         ({"plain_headers": {"X-Env": "a\r\nHost: b"}}, "one line"),
         ({"secret_query": {"key": 5}}, "must be text"),
-        ({"secret_query": {"key": "${KEY}"}}, "is not expanded"),
+        ({"secret_query": {"key": "${KEY}"}}, "its own environment"),
         ({"secret_query": {"page": "1"}}, "also in the URL"),
     ],
 )
