@@ -24,10 +24,18 @@ def give_sessions_titles_and_times(apps, schema_editor):
         after = rows[-1][0]
 
 
+def make_tool_tests_calls(apps, schema_editor):
+    runs = apps.get_model("runs_app", "Run").objects.using(schema_editor.connection.alias)
+    runs.filter(kind="tool_test").update(kind="call")
+
+
 class Migration(migrations.Migration):
     dependencies = [
-        ("runs_app", "0004_chat_lists_and_feedback"),
-        ("sessions_app", "0004_chat_lists_and_feedback"),
+        ("runs_app", "0004_conversations_calls_and_evals"),
+        ("sessions_app", "0004_conversations_calls_and_evals"),
     ]
 
-    operations = [migrations.RunPython(give_sessions_titles_and_times)]
+    operations = [
+        migrations.RunPython(give_sessions_titles_and_times),
+        migrations.RunPython(make_tool_tests_calls),
+    ]
