@@ -125,10 +125,12 @@ def rewind(run: Run) -> None:
     carried = ToolCall.objects.filter(pk__in=meanwhile, run__replaced_by="", run__is_erased=False)
     messages.filter(position__gte=first[0]).update(is_rewound=True)
     note = note_on_writes(session.pk)
+    # The message must belong to a run that stays, or the next rewind would begin at it.
+    staying = session.runs.filter(replaced_by="", id__gte=run.id).exclude(kind=Run.CALL)
     session.messages.create(
         position=position,
         kind=Message.Kind.REWIND,
-        run_id=run.id,
+        run_id=staying.only("pk").earliest("id").id,
         content=[text_block(note)] if note else [],
         size=0,
         window_start=window_start,

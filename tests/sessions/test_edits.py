@@ -80,6 +80,20 @@ def test_an_edit_that_is_cancelled_before_it_starts_still_tells_of_a_running_wri
     assert 'ship with the input {"parcel":77} ran' in tenant.last_request().texts("user")[0]
 
 
+def test_a_rewind_that_a_replaced_run_set_off_is_not_undone_by_the_next_edit(tenant, gate):
+    tenant.tool("ship", "POST", requires_approval=False, behave={"hold": gate.name})
+    old = tenant.chat.queue(f"pears {script(use('ship'), {})}", session_id="main")
+    until(tenant.tool_calls)
+    ok(tenant.chat.cancel(tenant.chat.queue("figs", session_id="main", replaces=old)))
+    gate.open()
+    tenant.chat.wait(old, "cancelled")
+    # A run that pauses just as it is replaced goes back to the queue, and is claimed first.
+    tenant.row.runs.filter(pk=old).update(status="queued", finished_at=None)
+    say(tenant, "dates")
+    say(tenant, "plums", replaces=say(tenant, "limes")["run_id"])
+    assert "dates" in tenant.last_request()
+
+
 @pytest.mark.parametrize("varied", [{}, {"amount": 5.01}, {"memo": "again"}])
 def test_a_write_of_a_replaced_turn_runs_again_only_if_the_user_confirms(tenant, varied):
     tenant.tool("refund", "POST", requires_approval=False)
