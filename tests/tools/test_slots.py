@@ -12,9 +12,11 @@ pytestmark = pytest.mark.once
 class Jobs:
     def __init__(self):
         self.running, self._slots = [], slots.Slots()
+        self._tasks = []  # The event loop keeps only weak references to them.
 
     async def start(self, *owners):
         tasks = [asyncio.create_task(self._work(owner)) for owner in owners]
+        self._tasks += tasks
         await self.settle()
         return tasks
 
