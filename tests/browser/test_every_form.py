@@ -10,7 +10,7 @@ import pytest
 from playwright.sync_api import expect
 
 from relay_site.admin.base.rendering import url_of
-from sessions_app.models import Tenant
+from sessions_app.models import ApiKey, Tenant
 from skills_app.models import Connector
 from skills_app.tools.connectors.base import connector_types
 from tests.admin.conftest import admin, operator, pause
@@ -29,6 +29,7 @@ TEXTS = "textarea, input:is([type=text], [type=password], [type=email], [type=ur
 TEXTS_TO_TRY = ("7", "Europe/Paris", "a@b.example", "http://127.0.0.1:9")
 # A change on these pages would reach the tenants of other tests.
 SHARED = re.compile("default-models|operator|installation")
+SECRET = re.compile(r'id="secret">([^<]+)')
 ADDS = re.compile("/(add|case)/")
 PHONE = {"width": 390, "height": 800}
 
@@ -144,26 +145,39 @@ def effects(tenant):
     return row.revision, [each.count() for each in added]
 
 
-def test_a_second_click_has_no_effect_and_shows_the_first_ones_page(tenant, pages, page):
+def click_twice(visitor, tenant, address):
+    """Posts the page's form twice, as a double click does. Returns the secret that it shows."""
+    shown = visitor.get(address, follow=False)
+    buttons = f"[name=_save], {FORM}:not([id]) button:not([type=button], [disabled])"
+    if not (button := shown.soup.select_one(buttons)):  # It was deleted, or a script sends it.
+        return None
+    form = shown.soup.find(id=button["form"]) if button.get("form") else button.find_parent("form")
+    values = shown.form_values(form)
+    if button.get("name"):
+        values[button["name"]] = button.get("value", "")
+    if "/add/" in address and "name" in values:
+        values["name"] = "doubled"
+    action = shown.response.url.join(form.get("action", ""))
+    first = visitor.http.post(action, data=values)
+    before = effects(tenant)
+    second = visitor.http.post(action, data=values)
+    assert second.status_code < 400 and effects(tenant) == before, address
+    assert second.headers.get("Location") == first.headers.get("Location"), address
+    assert SECRET.findall(second.text) == SECRET.findall(first.text), address
+    return SECRET.search(second.text)
+
+
+def test_a_second_click_has_no_effect_and_shows_the_first_ones_page(tenant, pages, page, operator):
+    page.goto(url_of(ApiKey, "add"))
+    page.fill("[name=name]", "clicked")
+    first = page.locator("[name=_save]").evaluate(FIRST_CLICK)
+    save(page)
+    assert page.inner_text("#secret") == SECRET.search(first)[1]
+    # The server tells a repeat by its token and values, so the other forms need no browser.
     forms = [address for address, each in pages.items() if each.soup.select(FORM)]
     last = re.compile("/(delete|erase|revoke|cancel)")
-    secrets = []
-    for address in sorted(forms, key=lambda each: bool(last.search(each))):
-        if page.goto(address).status != 200:  # It was deleted along with another row.
-            continue
-        button = page.locator(f"[name=_save], {FORM}:not([id]) button:not([type=button]):enabled")
-        if not button.count():  # A script sends this form.
-            continue
-        if "/add/" in address and page.locator("[name=name]").count():
-            page.fill("[name=name]", "doubled")
-        first = button.first.evaluate(FIRST_CLICK)
-        before = effects(tenant)
-        with page.expect_navigation() as second:
-            button.first.click()
-        assert second.value.ok and effects(tenant) == before, address
-        if secret := re.search(r'id="secret">([^<]+)', first):
-            assert page.inner_text("#secret") == secret[1], address
-            secrets.append(address)
+    forms.sort(key=lambda each: bool(last.search(each)))
+    secrets = [address for address in forms if click_twice(operator, tenant, address)]
     assert len(secrets) >= 5, secrets
 
 

@@ -41,10 +41,10 @@ class Page:
             for each in self.soup.select("ul.errorlist[id]")
         }
 
-    def form_values(self):
-        """What a browser would post if the page's main form were left as it is."""
+    def form_values(self, form=None):
+        """What a browser would post if this form, or the page's main one, were left as it is."""
         values = {}
-        for control in self.soup.select("#content form, #login-form")[0].select("[name]"):
+        for control in (form or self.soup.select("#content form, #login-form")[0]).select("[name]"):
             if (value := value_of(control)) is not None and not control.find_parent("template"):
                 values.setdefault(control["name"], []).append(value)
         return values
