@@ -1,5 +1,6 @@
 """Erasing a session, an end user or a tenant, in batches. Ids, decisions and usage stay."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,6 +32,7 @@ from runs_app.store.batches import (
 )
 from runs_app.store.endings import end_some
 from runs_app.store.repeats import erase_keys
+from sessions_app.database import LockTimeout
 from sessions_app.models import ApiKey, App, Message, Session, Tenant
 
 # The events that are kept. A type that is not named here is taken to hold content.
@@ -77,7 +79,10 @@ def continue_erasures() -> bool:
 
 def begin(tenant_id: int, sessions: QuerySet[Session]) -> Erasure:
     commit_all(tenant_id, close_some, sessions)
-    return Erasure(tenant_id, sessions, not commit_batch(tenant_id, erase_some, sessions))
+    # After a time-out, the view would start again and no longer find the closed session.
+    with suppress(LockTimeout):
+        return Erasure(tenant_id, sessions, not commit_batch(tenant_id, erase_some, sessions))
+    return Erasure(tenant_id, sessions, is_done=False)
 
 
 def close_some(sessions: QuerySet[Session]) -> bool:
